@@ -14,6 +14,7 @@ from audition.storage.jobs import Job, Outcome, Workspace, write_outcome
 from audition.storage.locations import open_store
 from audition.storage.store import Store
 from audition.submission.failure import Failure
+from audition.threads import share_cores
 
 log = logging.getLogger("audition.worker")
 
@@ -64,6 +65,7 @@ def work(key: str) -> Outcome:
 
 
 if __name__ == "__main__":
+    share_cores()
     logging.basicConfig(format="%(message)s", stream=sys.stdout)
     logging.getLogger("audition").setLevel(logging.INFO)
     sys.exit(1 if work(sys.argv[1]).failure else 0)

@@ -8,6 +8,7 @@ import typer
 from audition.cli import arena, doctor, evaluate, gateway, quantize, serve, stack, submissions
 from audition.cli.output import print_error
 from audition.errors import AuditionError, Blocked, Rejected
+from audition.threads import share_cores
 
 app = typer.Typer(
     help="Quantize, serve, rate and retire fine-tuned chat models.",
@@ -20,6 +21,7 @@ for commands in (stack, doctor, submissions, arena, gateway, quantize, serve, ev
 
 
 def main() -> None:
+    share_cores()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):  # UTF-8 out as in, whatever the locale
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -1,18 +1,12 @@
 """A predictor as a process: bind, load, answer, and drain on SIGTERM."""
 
 import asyncio
-import os
 import socket
 from pathlib import Path
 
 from audition.serving.config import PredictorConfig
 from audition.settings.serving import ServingSettings
 from audition.web import bind, run_server
-
-# By default torch's threads spin for milliseconds after each operation, so that two services on
-# the same cores slow each other many times over. This must be set before torch is imported.
-os.environ.setdefault("GOMP_SPINCOUNT", "2000")
-os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 
 
 def serve(folder: Path, config: PredictorConfig, settings: ServingSettings) -> None:
