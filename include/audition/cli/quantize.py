@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from audition.cli.output import AsJson, note, print_json, say
-from audition.cli.serve import local_source
 from audition.errors import Rejected
+from audition.submission.files import resolve_source
 from audition.submission.profiles import Profile
 
 app = typer.Typer()
@@ -32,7 +32,7 @@ def quantize(
     from audition.settings import load_settings
 
     result = quantize_to_folder(
-        local_source(source), destination, profile, revision=revision, report=report, tell=note
+        resolve_source(source), destination, profile, revision=revision, report=report, tell=note
     )
     try:
         check_damage(result, load_settings().quantization)

@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from audition.submission.files import resolve_source
+
 app = typer.Typer()
 
 
@@ -34,9 +36,9 @@ def serve(
     settings = load_settings()
     serving = settings.serving.model_copy(update={} if port is None else {"port": port})
     reward = {"none": None, "default": serving.reward_model}.get(reward_model, reward_model)
-    pinned = Sources().pin_classifier(local_source(reward)) if reward else None
+    pinned = Sources().pin_classifier(resolve_source(reward)) if reward else None
     with TemporaryDirectory(prefix="audition-") as scratch:
-        folder = _servable_folder(local_source(model), Path(scratch) / "model")
+        folder = _servable_folder(resolve_source(model), Path(scratch) / "model")
         context_tokens = read_architecture(folder).context_tokens
         config = PredictorConfig(
             name=name,
@@ -45,11 +47,6 @@ def serve(
             device=settings.device or "cpu",
         )
         service.serve(folder, config, serving)
-
-
-def local_source(typed: str) -> str:
-    path = Path(typed).expanduser()
-    return str(path.absolute()) if path.exists() or typed.startswith((".", "~")) else typed
 
 
 def _servable_folder(source: str, scratch: Path) -> Path:

@@ -12,6 +12,7 @@ from audition.cli.output import note
 from audition.errors import Rejected
 from audition.settings import Settings, load_settings
 from audition.submission.battles import Winner
+from audition.submission.files import resolve_source
 from audition.submission.openai import Message
 
 _KEYS = {"a": Winner.A, "b": Winner.B, "t": Winner.TIE, "x": Winner.BOTH_BAD, "s": None}
@@ -51,11 +52,10 @@ def _endpoint(model: str | None, url: str, settings: Settings) -> Voter:
 
 def _reward_model(judge: str, settings: Settings) -> Voter:
     from audition.checkpoints.sources import Sources
-    from audition.cli.serve import local_source
 
     name, sources = settings.serving.reward_model if judge == "default" else judge, Sources()
     note(f"Loading the judge, {name}.")
-    folder = sources.download(sources.pin_classifier(local_source(name)))
+    folder = sources.download(sources.pin_classifier(resolve_source(name)))
     return Voter(RewardJudge(folder, settings.device or "cpu"), name)
 
 

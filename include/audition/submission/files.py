@@ -1,8 +1,17 @@
-"""Reading a file that a person named."""
+"""Files and folders that a person named."""
 
+import os
 from pathlib import Path
 
 from audition.errors import Rejected
+
+
+def resolve_source(typed: str, base: Path = Path()) -> str:
+    """A model's folder as an absolute path. A repo id or an s3:// prefix stays as it was typed."""
+    # pathlib's own methods raise on an unknown user or an overlong name.
+    path = base / os.path.expanduser(typed.strip())  # noqa: PTH111
+    is_local = typed.startswith((".", "~")) or os.path.exists(path)  # noqa: PTH110
+    return os.path.realpath(path) if is_local else typed
 
 
 def read_text(path: Path, *, max_bytes: int) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from audition.errors import Rejected
-from audition.submission.files import read_text
+from audition.submission.files import read_text, resolve_source
 from audition.submission.spec import Spec
 from audition.submission.validation import parse
 
@@ -49,7 +49,7 @@ def to_spec(conf: dict[str, Any], changes: Iterable[str] | None) -> Spec:
 def _with_absolute_folders(conf: dict[str, Any], base: Path) -> dict[str, Any]:
     sources = {key: conf.get(key) for key in ("model_repo", "reward_model")}
     return conf | {
-        key: _absolute(source, base)
+        key: resolve_source(source, base)
         for key, source in sources.items()
         if isinstance(source, str)
         and source.isprintable()
@@ -100,12 +100,3 @@ def _without_repeats(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
     if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
         raise Rejected("This key is given more than once.", "Keep one.", str(repeated[0]))
     return dict(pairs)
-
-
-def _absolute(source: str, base: Path) -> str:
-    folder = base / os.path.expanduser(source.strip())
-    return (
-        os.path.realpath(folder)
-        if source.startswith((".", "~")) or os.path.isdir(folder)
-        else source
-    )
