@@ -3,9 +3,6 @@ import pytest
 from audition.errors import Unavailable
 from audition.lifecycle.jobs import open_attempt
 from audition.lifecycle.quantize import Quantize
-from audition.lifecycle.reconcile.apply import apply
-from audition.lifecycle.reconcile.observation import observe
-from audition.lifecycle.reconcile.plan import plan
 from audition.storage.artifacts import fetch_artifact
 from audition.submission.status import Stage
 
@@ -48,10 +45,10 @@ def test_a_retried_task_reattaches_and_a_killed_job_starts_afresh(world):
 
 def test_an_artifact_pinned_after_the_plan_to_collect_it_survives(world):
     world.tear_down(world.deploy())
-    steps = plan(observe(world.platform, world.run_state), world.platform.settings.lifecycle)
+    steps = world.plan()
     assert [step.describe()["action"] for step in steps] == ["CollectArtifact"]
     world.deploy()
-    apply(world.platform, steps, saw_everything=True)
+    world.apply(steps)
     assert len(world.artifacts()) == 1
 
 

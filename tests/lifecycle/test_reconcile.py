@@ -7,7 +7,6 @@ import pytest
 
 from audition.errors import Blocked, Unavailable
 from audition.lifecycle import admission, measuring, teardown
-from audition.lifecycle.reconcile.apply import apply
 from audition.lifecycle.reconcile.observation import Surroundings, observe
 from audition.lifecycle.reconcile.plan import plan
 from audition.registry import submissions
@@ -15,10 +14,6 @@ from audition.registry.columns import now
 from audition.submission.runs import Dag, RunState
 from audition.submission.status import Stage
 from tests.support.lifecycle import World
-
-
-def planned(world):
-    return plan(observe(world.platform, world.run_state), world.platform.settings.lifecycle)
 
 
 def make_due(world, submission_id):
@@ -30,7 +25,7 @@ def test_a_healthy_installation_needs_nothing(world):
     world.deploy()
     world.start_quantizer(world.admit(profile="none"))
     world.admit()
-    assert planned(world) == []
+    assert world.plan() == []
 
 
 def test_a_run_marked_failed_fails_its_submission_and_frees_its_pod(world):
@@ -96,12 +91,38 @@ def test_a_deploy_that_finishes_between_plan_and_action_is_left_alone(world):
     world.quantize(submission_id := world.admit())
     world.serve(submission_id)
     world.run_states[world.row(submission_id).run_id] = RunState.FAILED
-    steps = planned(world)
+    steps = world.plan()
     assert steps
     world.mark_deployed(submission_id)
-    assert apply(world.platform, steps, saw_everything=True) == []
+    assert world.apply(steps) == []
     assert world.row(submission_id).status == "deployed"
     assert world.service_of(submission_id)
+
+
+@pytest.mark.parametrize("state", [RunState.FAILED, RunState.SUCCESS])
+def test_a_run_that_is_cleared_between_plan_and_action_carries_on(world, state):
+    job = world.start_quantizer(submission_id := world.admit())
+    run_id = world.row(submission_id).run_id
+    world.run_states[run_id] = state
+    steps = world.plan()
+    assert len(steps) == 2
+    world.run_states[run_id] = RunState.QUEUED
+    assert world.apply(steps) == []
+    row = world.row(submission_id)
+    assert (row.status, row.run_id, job.name in world.cluster.workloads) == (
+        "pending",
+        run_id,
+        True,
+    )
+
+
+def test_a_profile_that_is_cleared_between_plan_and_action_keeps_its_replica(world):
+    replica = start_replica(world)
+    steps = world.plan()
+    assert steps
+    world.run_states["dead"] = RunState.RUNNING
+    world.apply(steps)
+    assert replica.name in world.cluster.workloads
 
 
 @pytest.mark.parametrize("error", [Blocked("403.", "Grant it."), Unavailable("500.", "Wait.")])
@@ -219,5 +240,5 @@ def test_an_upload_that_began_while_reconcile_looked_is_not_collected(world):
     )
     steps = plan(seen, world.platform.settings.lifecycle)
     assert [step.describe()["action"] for step in steps] == ["CollectArtifact"]
-    apply(world.platform, steps, saw_everything=True)
+    world.apply(steps)
     assert len(world.artifacts()) == 1

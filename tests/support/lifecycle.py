@@ -13,7 +13,9 @@ from audition.lifecycle import admission, deployment, teardown
 from audition.lifecycle.jobs import close_attempt, open_attempt
 from audition.lifecycle.platform import Platform
 from audition.lifecycle.quantize import Quantize
-from audition.lifecycle.reconcile.apply import reconcile
+from audition.lifecycle.reconcile.apply import apply, reconcile
+from audition.lifecycle.reconcile.observation import observe
+from audition.lifecycle.reconcile.plan import plan
 from audition.lifecycle.run import Run
 from audition.registry import alerts, submissions
 from audition.registry.slots import Slots
@@ -174,6 +176,12 @@ class World:
 
     def run_state(self, _, run_id):
         return self.run_states.get(run_id, RunState.MISSING)
+
+    def plan(self):
+        return plan(observe(self.platform, self.run_state), self.platform.settings.lifecycle)
+
+    def apply(self, steps):
+        return apply(self.platform, steps, self.run_state, saw_everything=True)
 
     def reconcile(self):
         return reconcile(self.platform, self.run_state)

@@ -2,10 +2,11 @@
 
 The world may have moved since it was observed. So each action either checks its reason again in
 the transaction that acts on it, or rests on a fact that never changes back: an ended submission
-stays ended, and a closed attempt stays closed.
+stays ended, and a closed attempt stays closed. An ended run does change back, when it is cleared.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -17,8 +18,10 @@ from audition.lifecycle.run import Run
 from audition.registry import alerts, artifacts, submissions
 from audition.registry.columns import now
 from audition.registry.tables import Artifact, ArtifactState, Attempt
-from audition.submission.runs import Dag, RunRequest
+from audition.submission.runs import Dag, RunRequest, RunState
 from audition.submission.status import Stage, Status
+
+RunStates = Callable[[Dag, str], RunState]
 
 RESTARTED = "Its service had stopped"
 
@@ -31,16 +34,33 @@ class Action(ABC):
     def describe(self) -> dict[str, str]:
         return {"action": type(self).__name__, "subject": self.subject, "reason": self.reason}
 
+    def still_applies(self, run_state: RunStates) -> bool:
+        """Asked just before `apply`, about what the registry cannot check."""
+        return True
+
     @abstractmethod
     def apply(self, platform: Platform) -> RunRequest | None:
         """Act, and give the run to trigger if one is needed."""
 
 
 @dataclass(frozen=True)
-class Fail(Action):
+class AfterRun(Action):
+    """What a run that has ended left undone."""
+
+    dag: Dag
+    run_id: str
+    state: RunState
+
+    def still_applies(self, run_state: RunStates) -> bool:
+        return run_state(self.dag, self.run_id) == self.state
+
+
+@dataclass(frozen=True)
+class Fail(AfterRun):
     def apply(self, platform: Platform) -> RunRequest | None:
         with platform.registry.writing() as session:
-            admission.fail(session, submission := submissions.get(session, self.subject))
+            if (submission := submissions.get(session, self.subject)).run_id == self.run_id:
+                admission.fail(session, submission)
         return RunRequest.teardown(self.subject) if submission.teardown_due_at else None
 
 
@@ -54,7 +74,7 @@ class Measure(Action):
 
 
 @dataclass(frozen=True)
-class Resume(Action):
+class Resume(AfterRun):
     """Every step is safe to repeat, so a new run finds its way to where the old one stopped."""
 
     def apply(self, platform: Platform) -> RunRequest | None:
@@ -112,7 +132,7 @@ class Readdress(Action):
 
 
 @dataclass(frozen=True)
-class CloseAttempt(Action):
+class CloseAttempt(AfterRun):
     attempt_id: int
 
     def apply(self, platform: Platform) -> None:
@@ -124,9 +144,8 @@ class CloseAttempt(Action):
 
 
 @dataclass(frozen=True)
-class EndTurn(Action):
+class EndTurn(AfterRun):
     stage: Stage
-    run_id: str
 
     def apply(self, platform: Platform) -> None:
         measuring.end_turn(Run(platform, self.subject, self.stage, self.run_id))

@@ -1,7 +1,7 @@
 """One look at the registry, the cluster, the store and Airflow."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -11,14 +11,12 @@ from audition.backends.backend import ServiceState, Sighting
 from audition.errors import AuditionError
 from audition.lifecycle import services, workloads
 from audition.lifecycle.platform import Platform
-from audition.lifecycle.reconcile.actions import RESTARTED
+from audition.lifecycle.reconcile.actions import RESTARTED, RunStates
 from audition.registry import artifacts
 from audition.registry.columns import now
 from audition.registry.tables import Alert, Artifact, Attempt, Event, Lease, Measurement, Submission
 from audition.submission.runs import Dag, RunState, first_measurement
 from audition.submission.status import Stage, Status
-
-RunStates = Callable[[Dag, str], RunState]
 
 DAG_OF_STAGE = {Stage.PROFILE: Dag.PROFILE, Stage.SCORE: Dag.SCORE}
 

@@ -55,10 +55,11 @@ def _unfinished(seen: Observation, it: Submission, settings: LifecycleSettings) 
 
 def _pipeline(seen: Observation, it: Submission) -> Iterator[Action]:
     state = seen.runs[Dag.SUBMIT, it.run_id]
+    run = (Dag.SUBMIT, it.run_id, state)
     if state == RunState.FAILED or (not state.active and it.spec is None):
-        yield actions.Fail(it.id, "Its run failed without recording why.")
+        yield actions.Fail(it.id, "Its run failed without recording why.", *run)
     elif not state.active:
-        yield actions.Resume(it.id, f"It was still pending, and its run's state was {state}.")
+        yield actions.Resume(it.id, f"It was still pending, and its run's state was {state}.", *run)
 
 
 def _measurements(
@@ -123,13 +124,15 @@ def _service(seen: Observation, it: Submission, state: ServiceState) -> Iterator
 
 def _abandoned_work(seen: Observation) -> Iterator[Action]:
     for attempt in seen.attempts:
-        if attempt.closed_at is None and not seen.runs[run_of(attempt)].active:
+        if attempt.closed_at is None and not (state := seen.runs[run_of(attempt)]).active:
             reason = f"The run of its {attempt.stage} job has ended."
-            yield actions.CloseAttempt(attempt.submission_id, reason, attempt.id)
+            yield actions.CloseAttempt(
+                attempt.submission_id, reason, *run_of(attempt), state, attempt.id
+            )
     for turn in seen.measurements:
-        if not seen.runs[run_of(turn)].active:
+        if not (state := seen.runs[run_of(turn)]).active:
             reason = f"The run of its {turn.stage} ended without cleaning up."
-            yield actions.EndTurn(turn.submission_id, reason, turn.stage, turn.run_id)
+            yield actions.EndTurn(turn.submission_id, reason, *run_of(turn), state, turn.stage)
 
 
 def _workloads(seen: Observation, around: Surroundings, patience: timedelta) -> Iterator[Action]:
