@@ -1,9 +1,9 @@
 """Refits the ratings, and retires a beaten model when a challenger waits for its slot.
 
-At most one model goes in a run, and never the champion, nor anyone during an outage. The log of
-`retire` says why it did or did not; `audition retire --dry-run` says the same at any time. Pausing
-this DAG stops retirements, but also the keep period of conversations and the ratings of a large
-arena.
+At most one model goes in a run, and never the champion. One that is failing goes only if that
+lasts for hours. The log of `retire` says why it did or did not; `audition retire --dry-run` says
+the same at any time. Pausing this DAG stops retirements, but also the keep period of conversations
+and the ratings of a large arena.
 
 **If a run fails**, it could not reach the registry. The next run starts afresh, so there is no need
 to rerun. If a retired model's teardown was not triggered, `reconcile` triggers it.

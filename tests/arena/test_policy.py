@@ -83,12 +83,31 @@ def test_models_that_never_met_do_not_beat_each_other():
     assert retired(evidence_of({"x": 300, "y": 290}, {"p": 0, "q": 1})) is None
 
 
-@pytest.mark.parametrize("failing", ["x", "y", "z"])
-def test_nobody_goes_during_an_outage(failing):
-    evidence = evidence_of({"x": 300, "y": 200, "z": 0})
-    decision = plan(evidence, Resident(failing, OLD, failing=True), age_hours=OLD)
+@pytest.mark.parametrize("age_hours", [0, OLD])
+@pytest.mark.parametrize("failing", ["x", "y"])
+def test_a_failing_model_neither_beats_nor_is_beaten(failing, age_hours):
+    down = Resident(failing, age_hours, outage_hours=0)
+    decision = plan(evidence_of({"x": 300, "y": 0}), down, age_hours=age_hours)
     assert decision.retirement is None
-    assert f"while {failing} cannot answer" in decision.reason
+    assert f"{failing} cannot answer" in decision.reason
+
+
+@pytest.mark.parametrize(("failing", "loser"), [("x", "z"), ("y", "z"), ("z", "y")])
+def test_those_that_answer_are_still_judged_among_themselves(failing, loser):
+    evidence, down = evidence_of({"x": 300, "y": 200, "z": 0}), Resident(failing, outage_hours=1)
+    assert retired(evidence, down) == (loser, "beaten")
+    assert retired(evidence, down, keep=2) is None
+
+
+def test_a_model_that_stays_down_goes_first_but_not_for_quality():
+    evidence = evidence_of({"x": 300, "y": 200, "z": 0})
+    assert retired(evidence, Resident("x", outage_hours=6)) == ("x", "outage")
+    assert retired(evidence, Resident("x", champion=True, outage_hours=6), keep=2) is None
+
+
+def test_nobody_goes_in_an_outage_of_them_all():
+    everyone = (Resident(model, OLD, outage_hours=OLD) for model in "xy")
+    assert retired(evidence_of({"x": 300, "y": 0}), *everyone) is None
 
 
 def test_a_withheld_model_is_no_survivor():

@@ -7,14 +7,18 @@ import pytest
 from audition.arena import ratings, retirement
 from audition.arena.voting import Ballot, cast_all
 from audition.backends.local import free_port
+from audition.errors import Blocked
 from audition.registry import alerts, slots, submissions
 from audition.registry.columns import now
 from audition.registry.tables import Lease
 from audition.settings.arena import ArenaSettings
 from audition.submission.battles import Panel, Winner
+from audition.submission.failure import Failure
 from audition.submission.status import Status
 from tests.support import arena
 from tests.support.arena import DEFAULTS, change, deploy, enqueue, open_battles, vote, with_status
+
+KEEP_TWO = ArenaSettings(keep=2)
 
 
 def retire(registry, capacity, settings=DEFAULTS):
@@ -79,7 +83,7 @@ def test_the_floor_holds_when_runs_race(registry, ladder):
 
     def run(_):
         together.wait()
-        return retire(registry, 3, ArenaSettings(keep=2))
+        return retire(registry, 3, KEEP_TWO)
 
     with ThreadPoolExecutor(4) as pool:
         assert list(filter(None, pool.map(run, range(4)))) == [ladder[2]]
@@ -93,13 +97,37 @@ def test_by_default_half_the_models_that_fit_are_kept(registry, url):
     assert [retire(registry, 8) for _ in range(3)] == [*big[:2], None]
 
 
-def test_a_silent_model_stops_retirement_and_raises_one_alert(registry, ladder, url):
+def silence(registry, model):
+    change(registry, model, service_url=f"http://127.0.0.1:{free_port()}")
+
+
+def test_a_silent_model_is_no_survivor_and_raises_one_alert(registry, ladder, url):
     enqueue(registry, "challenger")
-    change(registry, ladder[0], service_url=f"http://127.0.0.1:{free_port()}")
-    assert retire(registry, 3) is retire(registry, 3) is None
+    silence(registry, ladder[0])
+    assert retire(registry, 3, KEEP_TWO) is retire(registry, 3, KEEP_TWO) is None
     assert open_alerts(registry) == [f"outage/{ladder[0]}"]
     change(registry, ladder[0], service_url=url)
+    assert retire(registry, 3, KEEP_TWO) == ladder[2]
+    assert open_alerts(registry) == []
+
+
+def test_a_silent_model_does_not_keep_a_beaten_one_in_its_slot(registry, ladder):
+    enqueue(registry, "challenger")
+    silence(registry, ladder[0])
     assert retire(registry, 3) == ladder[2]
+
+
+def test_a_model_that_is_still_down_six_hours_after_its_alert_makes_room(registry, twins):
+    def hours_pass(hours):
+        with registry.writing() as session:
+            alerts.open_alerts(session)[0].raised_at -= timedelta(hours=hours)
+
+    silence(registry, twins[0])
+    assert retire(registry, 2) is None
+    hours_pass(5)
+    assert retire(registry, 2) is None
+    hours_pass(1)
+    assert [retire(registry, 2), retire(registry, 2)] == [twins[0], None]
     assert open_alerts(registry) == []
 
 
@@ -109,6 +137,17 @@ def test_many_recent_void_battles_are_an_outage(registry, ladder, failures, minu
     created_at = now() - timedelta(minutes=minutes_ago)
     open_battles(registry, *ladder[1:], failures, failed_a=True, created_at=created_at)
     assert bool(retire(registry, 3)) == goes
+
+
+def test_behind_a_teardown_the_plan_says_what_the_challenger_waits_for(registry, ladder):
+    challenger = enqueue(registry, "challenger")
+    loser = retire(registry, 3)
+    under_way = retirement.plan(registry, DEFAULTS, 3).reason
+    assert under_way == f"{challenger} waits for a slot that is already on its way back."
+    change(registry, loser, teardown_blocked=Failure.of(Blocked("403.", "Grant it.")))
+    parked = retirement.retire(registry, DEFAULTS, 3)
+    assert parked.retirement is None
+    assert f"{challenger} waits for the parked teardown of {loser}." in parked.reason
 
 
 def test_ten_thousand_votes_from_one_voter_retire_nobody(registry, twins):

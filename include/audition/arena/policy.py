@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from math import log, sinh, sqrt
 
@@ -19,7 +20,8 @@ class Resident:
     age_hours: float = 0
     champion: bool = False
     takes_traffic: bool = True
-    failing: bool = False
+    outage_hours: float | None = None
+    """How long it has been failing, if it is, with a challenger waiting."""
     slots: int = 1
 
 
@@ -32,6 +34,10 @@ class Scene:
     """The first in the queue for whom no slot is free, or coming free."""
     challenger_leaves: int | None = None
     """How many slots there are besides those that it needs."""
+    heir: str | None = None
+    """The first in the queue who waits only for slots that are coming free."""
+    parked: Sequence[str] = ()
+    """Those whose slots are held by a parked teardown."""
 
     @property
     def serving(self) -> list[Resident]:
@@ -39,16 +45,33 @@ class Scene:
 
     @property
     def failing(self) -> list[str]:
-        return [resident.id for resident in self.serving if resident.failing]
+        return [resident.id for resident in self.serving if resident.outage_hours is not None]
+
+    @cached_property
+    def sound(self) -> list[Resident]:
+        """Those whom votes can judge. A failing model neither wins nor loses by them."""
+        return [resident for resident in self.residents if resident.outage_hours is None]
+
+    @cached_property
+    def answering(self) -> list[str]:
+        return [resident.id for resident in self.sound if resident.takes_traffic]
 
 
 def plan_retirement(scene: Scene, settings: ArenaSettings) -> RetirementPlan:
-    """At most one model goes, and only one that leaves `keep` serving models ahead of it."""
+    """At most one model goes, and only one that leaves `keep` answering models ahead of it."""
     if reason := _reason_to_wait(scene):
         return RetirementPlan(reason=reason)
-    if retirement := _beaten(scene, settings) or _overstayed(scene, settings):
-        reason = f"{retirement.submission_id} makes room for {scene.challenger}."
-        return RetirementPlan(retirement=retirement, reason=reason)
+    for verdict in (_out_for_too_long, _beaten, _overstayed):
+        if retirement := verdict(scene, settings):
+            reason = f"{retirement.submission_id} makes room for {scene.challenger}."
+            return RetirementPlan(retirement=retirement, reason=reason)
+    if scene.failing:
+        return RetirementPlan(
+            reason=f"{scene.challenger} waits for an outage to end: {', '.join(scene.failing)} "
+            "cannot answer reliably, so votes cannot judge it. Mend it, or deactivate it. Unless "
+            f"it is the champion, it goes after {settings.max_outage_hours:g} hours of this, "
+            f"given {_count(scene.keep, 'model')} answering."
+        )
     return RetirementPlan(
         reason=f"{scene.challenger} waits for more votes: no model but a champion is yet beaten "
         f"by {_count(scene.keep, 'other')}. Where votes cannot decide, the lowest goes once it "
@@ -73,12 +96,7 @@ def beats(evidence: Evidence, winner: str, loser: str, settings: ArenaSettings) 
 
 def _reason_to_wait(scene: Scene) -> str | None:
     if scene.challenger is None:
-        return "No challenger is waiting for a slot."
-    if scene.failing:
-        return (
-            f"{scene.challenger} waits for an outage to end: nobody is retired while "
-            f"{', '.join(scene.failing)} cannot answer reliably. Mend it, or deactivate it."
-        )
+        return _why_no_room_is_needed(scene)
     survivors = sorted(scene.serving, key=lambda resident: (not resident.champion, resident.slots))
     too_big = scene.challenger_leaves is not None and scene.challenger_leaves < sum(
         resident.slots for resident in survivors[: scene.keep]
@@ -92,14 +110,38 @@ def _reason_to_wait(scene: Scene) -> str | None:
     return None
 
 
+def _why_no_room_is_needed(scene: Scene) -> str:
+    if scene.heir is None:
+        return "No challenger is waiting for a slot."
+    if not scene.parked:
+        return f"{scene.heir} waits for a slot that is already on its way back."
+    return (
+        f"{scene.heir} waits for the parked teardown of {', '.join(scene.parked)}. Another model's "
+        f"might park as well, so none is retired. `audition show {scene.parked[0]}` has the cause."
+    )
+
+
+def _out_for_too_long(scene: Scene, settings: ArenaSettings) -> Retirement | None:
+    """Where too few answer, the fault is more likely the platform's than each model's."""
+    if len(scene.answering) < scene.keep:
+        return None
+    for resident in scene.serving:
+        if (resident.outage_hours or 0) >= settings.max_outage_hours and not resident.champion:
+            sentence = (
+                "Retired to make room for a waiting model, having failed to answer reliably for "
+                f"{settings.max_outage_hours:g} hours. This says nothing of its replies' quality."
+            )
+            return Retirement(submission_id=resident.id, verdict="outage", evidence=sentence)
+    return None
+
+
 def _winners_over(loser: Resident, scene: Scene, settings: ArenaSettings) -> list[str]:
-    rivals = (resident.id for resident in scene.serving)
-    return [rival for rival in rivals if beats(scene.evidence, rival, loser.id, settings)]
+    return [rival for rival in scene.answering if beats(scene.evidence, rival, loser.id, settings)]
 
 
 def _beaten(scene: Scene, settings: ArenaSettings) -> Retirement | None:
     evidence = scene.evidence
-    rated = [one for one in scene.residents if evidence.battles(one.id) and not one.champion]
+    rated = [one for one in scene.sound if evidence.battles(one.id) and not one.champion]
     for resident in sorted(rated, key=lambda one: evidence.elo(one.id)):
         if len(winners := _winners_over(resident, scene, settings)) >= scene.keep:
             ahead = sorted(winners, key=evidence.elo, reverse=True)[: scene.keep]
@@ -113,7 +155,7 @@ def _overstayed(scene: Scene, settings: ArenaSettings) -> Retirement | None:
 
     Otherwise a newcomer's lucky start would unseat a long-standing leader.
     """
-    old = [one for one in scene.residents if one.age_hours >= settings.max_age_hours]
+    old = [one for one in scene.sound if one.age_hours >= settings.max_age_hours]
     ranked = _weakest_first(old, scene.evidence)
     for place, resident in enumerate(ranked, 1):
         ahead = {one.id for one in ranked[place:] if one.takes_traffic}

@@ -1,7 +1,7 @@
 """Retiring a model: observe, let the policy decide, and decide again under the lock to act."""
 
 from collections.abc import Collection, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -43,7 +43,7 @@ def retire(registry: Registry, settings: ArenaSettings, slots: int) -> Retiremen
             submissions.deactivate(
                 session, retirement.submission_id, retirement.evidence, actor=ACTOR
             )
-        _report_outage(session, scene)
+        _report_outage(session, scene, settings)
     return decision
 
 
@@ -61,25 +61,42 @@ def _observe(
     slots, champion = Slots.read(session, capacity), champions.current(session)
     held = {lease.submission_id: lease.slots for lease in slots.held if not lease.replica}
     challenger = _challenger(session, slots)
-    failing = outages.failing(session).union(silent) if challenger else set()
+    outage_hours = _outage_hours(session, silent) if challenger else {}
     residents = [
         Resident(
             id=submission.id,
-            age_hours=(now() - (submission.deployed_at or now())) / timedelta(hours=1),
+            age_hours=_hours_since(submission.deployed_at),
             champion=submission.id == champion,
             takes_traffic=submission.takes_traffic,
-            failing=submission.id in failing,
+            outage_hours=outage_hours.get(submission.id),
             slots=held.get(submission.id, 1),
         )
         for submission in submissions.with_status(session, Status.DEPLOYED)
     ]
+    waiting = (it.submission_id for it in slots.queue if it.submission_id not in slots.unplanned)
+    parked = select(Submission.id).where(
+        Submission.id.in_(held), Submission.teardown_blocked.is_not(None)
+    )
     return Scene(
         residents,
         ratings.evidence(session),
         keep=survivors(session, settings, capacity),
         challenger=challenger.submission_id if challenger else None,
         challenger_leaves=capacity - challenger.slots if challenger else None,
+        heir=next(filter(slots.shortage, waiting), None),
+        parked=session.scalars(parked.order_by(Submission.number)).all(),
     )
+
+
+def _outage_hours(session: Session, silent: Collection[str]) -> dict[str, float]:
+    """By failing model. An outage counts from its alert, which ends with the first good look."""
+    raised_at = {alert.key: alert.raised_at for alert in alerts.open_alerts(session)}
+    failing = outages.failing(session).union(silent)
+    return {model: _hours_since(raised_at.get(_ALERTS + model)) for model in failing}
+
+
+def _hours_since(moment: datetime | None) -> float:
+    return (now() - moment) / timedelta(hours=1) if moment else 0
 
 
 def _challenger(session: Session, slots: Slots) -> Lease | None:
@@ -101,12 +118,13 @@ def _challenger(session: Session, slots: Slots) -> Lease | None:
     return next((lease for lease in queue if settled.shortage(lease.submission_id)), None)
 
 
-def _report_outage(session: Session, scene: Scene) -> None:
+def _report_outage(session: Session, scene: Scene, settings: ArenaSettings) -> None:
     for model in scene.failing:
         alerts.raise_alert(
             session,
             _ALERTS + model,
-            f"{model} fails its battles or does not answer. Until that ends nobody is retired, "
-            f"so the queue waits. Read `audition logs {model}`, then mend or deactivate it.",
+            f"{model} fails its battles or does not answer, and a challenger waits. Read "
+            f"`audition logs {model}`, then mend or deactivate it. Unless it is the champion, it "
+            f"may be retired in {settings.max_outage_hours:g} hours.",
         )
     alerts.resolve(session, _ALERTS, still_open=[_ALERTS + model for model in scene.failing])

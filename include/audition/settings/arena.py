@@ -29,6 +29,8 @@ class ArenaSettings(SettingsGroup):
     """The chance that a model which is better by the margin loses one comparison."""
     max_age_hours: float = Field(72, gt=0, le=876_000)
     """How long a model may hold its slot against a waiting challenger while votes cannot decide."""
+    max_outage_hours: PositiveFloat = 6
+    """How long a model may keep failing, while others answer, before a challenger gets its slot."""
 
     judge_api_key: SecretStr | None = None
     """The key for the endpoint that `audition compare --judge-url` names."""

@@ -87,7 +87,7 @@ class HeadToHead(BaseModel):
 
 class Retirement(BaseModel):
     submission_id: str
-    verdict: Literal["beaten", "inconclusive"]
+    verdict: Literal["beaten", "inconclusive", "outage"]
     evidence: str
     """For the submitter."""
 
