@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from audition.clients.predictor import BrokenModel
+from audition.clients.predictor import BrokenModel, Busy
 from audition.errors import AuditionError, Blocked, Rejected, Unavailable
 from tests.support.scripted import Raw, failure, scripted, with_client
 
@@ -21,7 +21,7 @@ async def read_stream(client):
         (failure(400, "The prompt is empty."), Rejected, "The prompt is empty."),
         (failure(500, {"message": "The logits are NaN."}), BrokenModel, "NaN"),
         (failure(500, "Out of memory."), Unavailable, "Out of memory."),
-        (failure(429, "Busy."), Unavailable, "429"),
+        (failure(429, "Busy."), Busy, "429"),
         (failure(404, "No such model."), Unavailable, "model's name"),
         (Raw(403, "RBAC: access denied"), Blocked, "403"),
         (Raw(502, "<html>Bad gateway</html>"), Unavailable, "502"),

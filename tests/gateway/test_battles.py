@@ -2,8 +2,9 @@ from collections import Counter
 
 import pytest
 
-from tests.support.arena import HELLO, change, deploy, stored_votes
-from tests.support.gateway import gateway_client
+from audition.arena import outages
+from tests.support.arena import HELLO, change, deploy, open_battles, stored_votes
+from tests.support.gateway import bearer, gateway_client, new_key
 from tests.support.scripted import failure
 from tests.support.waiting import eventually
 
@@ -59,7 +60,54 @@ def test_a_model_that_failed_voids_its_battle_and_then_rests(
         assert all(battle(gateway).is_success for _ in range(10))
 
 
-def test_a_request_that_a_model_refuses_is_the_apps_fault(gateway, predictor):
+def failing(registry):
+    with registry.reading() as session:
+        return outages.failing(session)
+
+
+def test_a_busy_model_makes_the_app_wait_and_is_no_outage(gateway, registry, pair, predictor):
+    predictor.script = lambda it: failure(429, "Busy.") if it["model"] == pair[0] else "Hi"
+    for response in (battle(gateway) for _ in range(5)):
+        assert (response.status_code, response.headers["Retry-After"]) == (429, "1")
+    assert failing(registry) == set()
+
+
+def test_a_model_that_alone_refuses_gives_its_place_to_another(registry, pair, predictor):
+    fussy = deploy(registry, "fussy", predictor.url)
+    predictor.script = lambda it: failure(400, "No.") if it["model"] == fussy else it["model"]
+    with gateway_client(registry) as gateway:
+        battles = [battle(gateway).raise_for_status().json() for _ in range(20)]
+        receipts = [vote(gateway, blind["id"]).json() for blind in battles]
+    assert [(it["reply_a"], it["reply_b"]) for it in battles] == [
+        (it["model_a"], it["model_b"]) for it in receipts
+    ]
+    asked = Counter(request["model"] for request in predictor.requests)
+    assert (asked[pair[0]], asked[pair[1]], asked[fussy] > 0) == (20, 20, True)
+    assert failing(registry) == set()
+
+
+def test_with_nobody_to_take_its_place_the_battle_is_void(gateway, registry, pair, predictor):
+    predictor.script = lambda it: failure(400, "Too long.") if it["model"] == pair[0] else "Hi"
+    for response in (battle(gateway) for _ in range(3)):
+        assert (response.status_code, "Too long." in response.text) == (502, True)
+    assert failing(registry) == set()
+
+
+def test_two_apps_that_number_their_users_alike_share_no_cap(registry, pair):
+    other_app, battles = new_key(registry, "other"), open_battles(registry, *pair, 3)
+    with gateway_client(registry, arena={"max_votes_per_voter": 1}) as gateway:
+        counted = [vote(gateway, each, voter="1").json()["counted"] for each in battles[:2]]
+        gateway.headers.update(bearer(other_app))
+        counted.append(vote(gateway, battles[2], voter="1").json()["counted"])
+    assert counted == [True, False, True]
+
+
+def test_a_vote_takes_one_request_from_its_keys_allowance(registry, pair):
+    with gateway_client(registry, gateway={"requests_per_second": 0.001}) as gateway:
+        assert [vote(gateway, "unknown").status_code for _ in range(2)] == [404, 429]
+
+
+def test_a_request_that_both_models_refuse_is_the_apps_fault(gateway, predictor):
     predictor.script = lambda _: failure(400, "Ask for fewer tokens.")
     response = battle(gateway, max_tokens=10**6)
     assert (response.status_code, "Ask for fewer tokens." in response.text) == (400, True)

@@ -1,3 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
 import openai
 import pytest
 from sqlalchemy import select
@@ -70,12 +73,17 @@ def test_a_model_takes_no_traffic_until_it_clears_the_safety_floor(gateway, regi
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize(
     ("answer", "status"),
-    [(failure(500, "NaN"), 502), (failure(403, "no"), 502), (failure(400, "Too long."), 400)],
+    [
+        (failure(500, "NaN"), 502),
+        (failure(403, "no"), 502),
+        (failure(400, "Too long."), 400),
+        (failure(429, "Busy."), 429),
+    ],
 )
 def test_a_models_failure_is_told_without_its_address(gateway, predictor, answer, status, stream):
     predictor.script = lambda _: answer
     response = chat(gateway, stream=stream)
-    assert response.status_code == status
+    assert (response.status_code, "Retry-After" in response.headers) == (status, status == 429)
     assert "127.0.0.1" not in response.json()["error"]["message"]
 
 
@@ -114,6 +122,21 @@ def test_a_key_over_its_rate_waits_and_others_do_not(registry, pair):
         assert (first.status_code, second.status_code) == (200, 429)
         assert 0 < int(second.headers["Retry-After"]) <= 1000
         assert chat(gateway, headers=bearer(other)).is_success
+
+
+def test_calls_do_not_pile_up_behind_a_frozen_model_nor_hold_up_another(registry, pair, predictor):
+    thawed = Event()
+    predictor.script = lambda request: (request["model"] == "y_v1" or thawed.wait()) and "Hi"
+    limit = {"max_calls_per_model": 2}
+    with gateway_client(registry, gateway=limit) as gateway, ThreadPoolExecutor(2) as pool:
+        held = [pool.submit(chat, gateway) for _ in range(2)]
+        try:
+            eventually(lambda: len(predictor.requests) == 2, poll=0.02)
+            assert [chat(gateway, model).status_code for model in pair] == [429, 200]
+        finally:
+            thawed.set()
+        assert all(call.result().is_success for call in held)
+        assert chat(gateway).is_success
 
 
 def test_an_allowance_saves_up_ten_seconds_and_refills_at_its_rate():

@@ -9,8 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from audition.arena.roster import Service
-from audition.clients.predictor import PredictorClient
-from audition.errors import AuditionError
+from audition.clients.predictor import answers
 from audition.registry.arena_tables import Battle
 from audition.registry.columns import now
 
@@ -19,7 +18,6 @@ LATEST_BATTLES = 2000
 # A model that times out loses its longest replies first, so the rest are no fair sample of it.
 FAILING_SHARE = 0.05
 FEWEST_FAILURES = 2
-PROBE_SECONDS = 5
 
 
 def failing(session: Session) -> set[str]:
@@ -42,18 +40,8 @@ def failing(session: Session) -> set[str]:
 def silent(services: Collection[Service]) -> set[str]:
     """Models that do not answer now. Where there is no traffic, no battle would show it."""
 
-    async def is_silent(service: Service) -> bool:
-        try:
-            async with PredictorClient(
-                service.service_url, service.id, timeout_seconds=PROBE_SECONDS
-            ) as client:
-                await client.describe()
-        except AuditionError:
-            return True
-        return False
-
     async def probe_all() -> list[bool]:
-        return await asyncio.gather(*map(is_silent, services))
+        return await asyncio.gather(*(answers(it.service_url, it.id) for it in services))
 
     verdicts = zip(services, asyncio.run(probe_all()), strict=True)
-    return {service.id for service, is_down in verdicts if is_down}
+    return {service.id for service, answered in verdicts if not answered}

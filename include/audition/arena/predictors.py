@@ -1,48 +1,39 @@
-"""Connections to the services, kept open between requests."""
+"""A client for each service, kept between requests so that its connections are too."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+import math
+from collections.abc import Collection
+from functools import partial
 from typing import Self
 
 from audition.arena.roster import Service
 from audition.clients.predictor import PredictorClient
 
-# For each request, httpx spends time that grows as the square of its client's connections.
-CALLS_A_CLIENT = 8
-
 
 class Predictors:
     """Use it with `async with`."""
 
-    def __init__(self, timeout_seconds: float) -> None:
-        self._timeout_seconds = timeout_seconds
-        # A client is listed once for each further call that it may take.
-        self._free = defaultdict[tuple[str, str], list[PredictorClient]](list)
+    def __init__(self, timeout_seconds: float, max_calls: float = math.inf) -> None:
+        self._connect = partial(
+            PredictorClient, timeout_seconds=timeout_seconds, max_calls=max_calls
+        )
+        self._clients: dict[tuple[str, str], PredictorClient] = {}
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for client in set().union(*self._free.values()):
+        for client in self._clients.values():
             await client.aclose()
 
-    @contextmanager
-    def client(self, service: Service) -> Iterator[PredictorClient]:
-        free = self._free[_address(service)]
-        if not free:
-            new = PredictorClient(*_address(service), timeout_seconds=self._timeout_seconds)
-            free += [new] * CALLS_A_CLIENT
-        client = free.pop()
-        try:
-            yield client
-        finally:
-            free.append(client)
+    def client(self, service: Service) -> PredictorClient:
+        if (address := _address(service)) not in self._clients:
+            self._clients[address] = self._connect(*address)
+        return self._clients[address]
 
     def retain(self, services: Collection[Service]) -> None:
         """Forget the others without closing them: a reply may still be on its way."""
-        for address in self._free.keys() - map(_address, services):
-            del self._free[address]
+        for address in self._clients.keys() - map(_address, services):
+            del self._clients[address]
 
 
 def _address(service: Service) -> tuple[str, str]:

@@ -1,9 +1,10 @@
 """A running predictor, over KServe V1 and the OpenAI protocol."""
 
 import json
+import math
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from textwrap import shorten
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from audition.errors import AuditionError, Blocked, Rejected, Unavailable
 from audition.submission.conversation import Instance, Prediction
 
 CHAT_PATH = "/v1/chat/completions"
+PROBE_SECONDS = 5
 
 # Loading them takes longer than a short reply does.
 _certificates = cache(httpx.create_ssl_context)
@@ -21,6 +23,10 @@ _certificates = cache(httpx.create_ssl_context)
 
 class BrokenModel(Rejected):
     """The model computes NaN: the fault of whoever submitted it, not of whoever asked."""
+
+
+class Busy(Unavailable):
+    """It holds as many requests as it may: a sign of load, and not of an outage."""
 
 
 class PredictorInfo(BaseModel):
@@ -36,16 +42,19 @@ class PredictorInfo(BaseModel):
 class PredictorClient:
     """Holds connections open: use it with `async with`, or call `aclose`."""
 
-    def __init__(self, url: str, name: str, *, timeout_seconds: float = 300) -> None:
-        self.name = name
-        self._http = httpx.AsyncClient(
+    def __init__(
+        self, url: str, name: str, *, timeout_seconds: float = 300, max_calls: float = math.inf
+    ) -> None:
+        self.name, self._calls_left = name, max_calls
+        self._connect = partial(
+            httpx.AsyncClient,
             base_url=url,
             timeout=httpx.Timeout(timeout_seconds, connect=min(10, timeout_seconds)),
-            limits=httpx.Limits(max_connections=None),
             verify=_certificates(),
             trust_env=False,  # a proxy for the internet cannot reach a service
         )
-        self._label = f"The predictor at {self._http.base_url.netloc.decode()}"
+        self._idle: list[httpx.AsyncClient] = []
+        self._label = f"The predictor at {httpx.URL(url).netloc.decode()}"
 
     async def __aenter__(self) -> Self:
         return self
@@ -54,7 +63,8 @@ class PredictorClient:
         await self.aclose()
 
     async def aclose(self) -> None:
-        await self._http.aclose()
+        while self._idle:
+            await self._idle.pop().aclose()
 
     async def served_name(self) -> str:
         """The name of the one model that it serves, for a caller who has only the address."""
@@ -81,8 +91,8 @@ class PredictorClient:
         """The chunks of a completion. A stream that breaks off raises; it never just ends."""
         body = {**request, "model": self.name, "stream": True}
         finished = False
-        with self._explaining():
-            async with self._http.stream("POST", CHAT_PATH, json=body) as response:
+        with self._explaining(), self._connection() as http:
+            async with http.stream("POST", CHAT_PATH, json=body) as response:
                 await self._check(response)
                 async for line in response.aiter_lines():
                     if line == "data: [DONE]":
@@ -96,9 +106,23 @@ class PredictorClient:
                 raise httpx.ReadError("the stream ended early")
 
     async def _call(self, method: str, path: str, body: object = None) -> dict[str, Any]:
-        response = await self._http.request(method, path, json=body)
+        with self._connection() as http:
+            response = await http.request(method, path, json=body)
         await self._check(response)
         return dict(response.json())
+
+    @contextmanager
+    def _connection(self) -> Iterator[httpx.AsyncClient]:
+        """One call at a time for each client: httpx's own pool costs the square of its size."""
+        if self._calls_left < 1:
+            raise Busy(f"{self._label} has too many calls under way.", "Try again soon.")
+        http = self._idle.pop() if self._idle else self._connect()
+        self._calls_left -= 1
+        try:
+            yield http
+        finally:
+            self._calls_left += 1
+            self._idle.append(http)
 
     async def _check(self, response: httpx.Response) -> None:
         if response.is_success:
@@ -121,6 +145,8 @@ class PredictorClient:
         cause = f"{self._label} answered {status}: {message}"
         if status in (401, 403):
             return Blocked(cause, "Let Audition through whatever stands in front of it.")
+        if status == 429:
+            return Busy(cause, "Try again soon.")
         if status == 404:
             return Unavailable(cause, "Check the address and the model's name.")
         return Unavailable(cause, "Try again; if it lasts, read the predictor's log.")
@@ -139,6 +165,16 @@ class PredictorClient:
                 f"{self._label} gave an answer that Audition does not understand.",
                 "Check that this is the address of an Audition predictor.",
             ) from error
+
+
+async def answers(url: str, name: str) -> bool:
+    """Whether the model is ready at this address, just now."""
+    try:
+        async with PredictorClient(url, name, timeout_seconds=PROBE_SECONDS) as client:
+            await client.describe()
+    except AuditionError:
+        return False
+    return True
 
 
 def _message(body: Any) -> str:

@@ -3,6 +3,10 @@
 import time
 from dataclasses import dataclass
 from math import ceil
+from typing import Annotated
+
+from fastapi import Depends
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from audition.errors import Rejected
 from audition.gateway.directory import Directory
@@ -10,6 +14,8 @@ from audition.registry import keys
 from audition.web import HttpError, Overloaded
 
 BURST_SECONDS = 10
+
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
 class Unauthorized(HttpError, Rejected):
@@ -41,11 +47,12 @@ class Access:
         self._directory, self._per_second = directory, requests_per_second
         self._allowances: dict[str, Allowance] = {}
 
-    async def admit(self, key: str | None) -> None:
+    async def admit(self, bearer: Bearer) -> str:
+        """Gives the name of the caller's key."""
         remedy = "Send `Authorization: Bearer KEY`, with a key from `audition keys create NAME`."
-        if not key:
+        if not bearer:
             raise Unauthorized("The request has no API key.", remedy)
-        digest = keys.digest(key)
+        digest = keys.digest(bearer.credentials)
         listing = await self._directory.having(lambda listing: digest in listing.key_names)
         if digest not in listing.key_names:
             raise Unauthorized("The API key is unknown or revoked.", remedy)
@@ -59,3 +66,4 @@ class Access:
             )
             refusal.headers = {"Retry-After": str(ceil(wait_seconds))}
             raise refusal
+        return listing.key_names[digest]

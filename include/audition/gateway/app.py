@@ -1,9 +1,8 @@
 """The gateway's routes, with its health and metrics."""
 
-from typing import Annotated, Any
+from typing import Any
 
 from fastapi import Depends, FastAPI, Response
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from audition.errors import AuditionError
@@ -14,8 +13,6 @@ from audition.gateway.state import Gateway
 from audition.registry.database import Registry
 from audition.settings import Settings
 from audition.web import create_app
-
-Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 _OUTAGE: dict[int | str, dict[str, Any]] = {
     "5XX": {"description": "A model or the registry is not answering. Try again."}
@@ -30,11 +27,9 @@ def gateway_app(registry: Registry, settings: Settings) -> FastAPI:
     app.add_middleware(TimeResponses, metrics=gateway.metrics)
     app.exception_handler(AuditionError)(on_error)
 
-    async def admit(bearer: Bearer) -> None:
-        await gateway.access.admit(bearer.credentials if bearer else None)
-
+    admitted = [Depends(gateway.access.admit)]
     for routes in (chat.routes, battles.routes):
-        app.include_router(routes(gateway), dependencies=[Depends(admit)], responses=_OUTAGE)
+        app.include_router(routes(gateway), dependencies=admitted, responses=_OUTAGE)
 
     @app.get("/health")
     async def health() -> dict[str, bool | int]:

@@ -1,6 +1,8 @@
 """The routes of a battle and its vote."""
 
-from fastapi import APIRouter, Request
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request
 
 from audition.arena.voting import Ballot
 from audition.errors import Unavailable
@@ -22,9 +24,12 @@ def routes(gateway: Gateway) -> APIRouter:
         return await while_connected(request, gateway.referee.start(listing.roster, body))
 
     @router.post("/v1/battles/{battle_id}/vote")
-    async def vote(battle_id: str, body: AppVote) -> Receipt:
+    async def vote(
+        battle_id: str, body: AppVote, app: Annotated[str, Depends(gateway.access.admit)]
+    ) -> Receipt:
         """A battle's one vote. It is stored before it is acknowledged, and safe to send again."""
-        receipt = await gateway.ballots.cast(Ballot(battle_id, body.winner, f"app:{body.voter}"))
+        voter = f"app:{app}:{body.voter}"  # two apps may each have a user 1
+        receipt = await gateway.ballots.cast(Ballot(battle_id, body.winner, voter))
         gateway.metrics.votes.labels(receipt.winner, str(receipt.counted).lower()).inc()
         return receipt
 

@@ -9,11 +9,11 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
 from audition.arena.roster import CHAMPION, Service
-from audition.clients.predictor import BrokenModel, PredictorClient
+from audition.clients.predictor import BrokenModel, Busy, PredictorClient
 from audition.errors import Blocked, Unavailable
 from audition.gateway.state import Gateway
 from audition.submission.openai import ChatRequest
-from audition.web import HttpError, event_stream, while_connected
+from audition.web import HttpError, Overloaded, event_stream, while_connected
 
 Json = dict[str, Any]
 
@@ -67,8 +67,9 @@ async def _chunks(gateway: Gateway, service: Service, request: Json) -> AsyncGen
 def _calling(gateway: Gateway, service: Service) -> Iterator[PredictorClient]:
     """A failure's cause names the cluster's addresses, so it goes to the log and not to the app."""
     try:
-        with gateway.predictors.client(service) as client:
-            yield client
+        yield gateway.predictors.client(service)
+    except Busy:
+        raise Overloaded(f"{service.id} is too busy to reply.", "Try again soon.") from None
     except (BrokenModel, Unavailable, Blocked) as error:
         logger.warning("%s failed in a chat: %s", service.id, error)
         raise ModelFailed(

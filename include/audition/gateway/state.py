@@ -19,7 +19,9 @@ class Gateway:
     def __init__(self, registry: Registry, settings: Settings) -> None:
         self.directory = Directory(registry, settings.arena, Capacity.of(settings).slots)
         self.access = Access(self.directory, settings.gateway.requests_per_second)
-        self.predictors = Predictors(settings.gateway.chat_timeout_seconds)
+        self.predictors = Predictors(
+            settings.gateway.chat_timeout_seconds, settings.gateway.max_calls_per_model
+        )
         self.referee = Referee(registry, settings.arena, self.predictors)
         self.ballots = BallotQueue(registry, settings.arena)
         self.metrics = Metrics(self.directory)

@@ -1,9 +1,10 @@
 """Starting a service and watching it come up. A submission's own and a replica differ by token."""
 
-import httpx
+import asyncio
 
 from audition.backends.backend import ServiceState, Workload
 from audition.backends.capacity import GIB
+from audition.clients.predictor import answers
 from audition.errors import Unavailable
 from audition.lifecycle import workloads
 from audition.lifecycle.platform import Platform
@@ -66,19 +67,12 @@ def ready_url(platform: Platform, submission: Submission, token: str) -> str | N
         start(platform, submission, token)
         return None
     if (error := state.error) is None:
-        return state.url if state.url and _answers(state.url, submission.id) else None
+        return state.url if state.url and asyncio.run(answers(state.url, submission.id)) else None
     if any(problem.field == "artifact" for problem in error.problems):
         with platform.registry.writing() as session:
             session.get_one(Artifact, submission.artifact_id).state = ArtifactState.WITHDRAWN
     workloads.remove(platform, submission, token)  # so that a retry starts it afresh
     raise error
-
-
-def _answers(url: str, name: str) -> bool:
-    try:
-        return httpx.get(f"{url}/v1/models/{name}", timeout=2, trust_env=False).is_success
-    except httpx.TransportError:
-        return False
 
 
 def _prefix(submission: Submission, token: str) -> str:
