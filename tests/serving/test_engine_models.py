@@ -12,14 +12,12 @@ from transformers import AutoModelForCausalLM
 
 from audition.errors import Rejected
 from audition.quantization.standalone import quantize_to_folder
-from audition.serving.engine.batch import Batch, Size
 from audition.serving.engine.generic import GenericRunner
-from audition.serving.engine.graphs import rounded_up
 from audition.serving.engine.kernels.handover import Handover
-from audition.serving.engine.llama import Llama
 from audition.serving.engine.loading import load_model, load_runner, read_config
 from audition.serving.engine.paged import PagedRunner
 from audition.serving.engine.pages import PagePool
+from audition.serving.engine.plain import PlainLlama
 from audition.serving.engine.shape import Shape
 from audition.serving.engine.weights import Weights
 from audition.submission.profiles import Profile
@@ -33,7 +31,8 @@ from tests.support.predictor_engine import (
     worst_error,
 )
 
-PATHS = ["torch", "kernels", "cuda"]
+PATHS = ["torch", "kernels", "cuda-torch", "cuda-triton"]
+MODELS = {"kernels": "FusedLlama", "cuda-triton": "TritonLlama"}
 SCALED = {"rope_theta": 500.0, "factor": 4.0, "original_max_position_embeddings": 128}
 LLAMA3 = SCALED | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 WINDOWED = {"use_sliding_window": True, "sliding_window": 45, "max_window_layers": 1}
@@ -87,7 +86,7 @@ def test_bfloat16_logits_are_those_of_transformers(tmp_path, name, path):
     options, (model_type, overrides) = need(path), FAMILY[name]
     save_random_model(tmp_path, model_type, **overrides)
     runner = load_runner(tmp_path, cache_tokens=2048, **options)
-    assert (type(runner._model).__name__ == "FusedLlama") == (path == "kernels")
+    assert type(runner._model).__name__ == MODELS.get(path, "PlainLlama")
     assert worst_error(trace(runner, mixed_requests()), reference(tmp_path)) < BF16_ERROR
 
 
@@ -98,7 +97,7 @@ def test_an_artifact_gives_the_logits_that_transformers_gets_from_it(
     tmp_path, mistral_like_folder, model_type, profile, allowed, path
 ):
     """8-bit profiles round activations too, and two runs do not round alike."""
-    if path == "kernels" and (model_type != "qwen2" or profile == "fp8"):
+    if (path in MODELS and model_type != "qwen2") or (path, profile) == ("kernels", "fp8"):
         pytest.skip("the kernels do not take it")
     # Every token goes to both experts, so that rounding cannot change a route.
     mixture = {"num_local_experts": 2, "num_experts_per_tok": 2, "moe_intermediate_size": 64}
@@ -133,33 +132,20 @@ def test_a_request_does_not_depend_on_its_neighbours(llama, path):
             assert (logits - crowded[same, index]).norm() < logits.norm() * BF16_ERROR / 2
 
 
-def test_padding_for_cuda_graphs_changes_nothing(tmp_path):
-    class Padded(Llama):
-        def _forward(self, segments):
-            if not segments[0].is_reply:
-                return super()._forward(segments)
-            size = Size.of(segments)
-            return self.logits(self.states(Batch.of(segments, rounded_up(size)))[: size.rows])
-
-    shape = Shape.of(read_config(save_random_model(tmp_path, dtype=torch.float32)))
-    runner = PagedRunner(Padded(shape, Weights(tmp_path, shape), 64, "cpu"), PagePool(64, 64), 256)
-    assert worst_error(trace(runner, mixed_requests()), reference(tmp_path)) < 1e-4
-
-
 def test_a_long_request_is_not_batched_with_many_short_ones(tmp_path, monkeypatch):
     sizes = []
 
-    class Watched(Llama):
+    class Watched(PlainLlama):
         def _forward(self, segments):
-            sizes.append(Size.of(segments))
+            sizes.append((len(segments), max(len(each.pages) for each in segments)))
             return super()._forward(segments)
 
-    monkeypatch.setattr("audition.serving.engine.llama.MAX_BATCH_PAGES", 20)
+    monkeypatch.setattr("audition.serving.engine.batch.MAX_BATCH_PAGES", 20)
     shape = Shape.of(read_config(save_random_model(tmp_path, dtype=torch.float32)))
     runner = PagedRunner(Watched(shape, Weights(tmp_path, shape), 64, "cpu"), PagePool(64, 64), 256)
     assert worst_error(trace(runner, mixed_requests()), reference(tmp_path)) < 1e-4
-    assert max(size.segments * size.segment_pages for size in sizes) <= 20
-    assert max(size.segments for size in sizes) > 1
+    assert max(segments * pages for segments, pages in sizes) <= 20
+    assert max(segments for segments, _ in sizes) > 1
 
 
 def test_the_kernels_take_over_in_the_middle_of_a_reply(llama):
@@ -170,17 +156,17 @@ def test_the_kernels_take_over_in_the_middle_of_a_reply(llama):
     model.compiled.clear()
 
     def finish_compiling(step):
-        assert isinstance(model.model, Llama) == (step <= 10)
+        assert isinstance(model.model, PlainLlama) == (step <= 10)
         if step == 10:
             model.compiled.set()
 
     traced = trace(PagedRunner(model, PagePool(64, 64), 256), mixed_requests(), finish_compiling)
-    assert not isinstance(model.model, Llama)
+    assert not isinstance(model.model, PlainLlama)
     assert worst_error(traced, reference(llama)) < BF16_ERROR
 
 
 def test_it_is_right_without_avx512_or_a_compiler():
-    chosen = "torch and (an_artifact and qwen2 or bfloat16 and qwen3)"
+    chosen = "torch and not cuda and (an_artifact and qwen2 or bfloat16 and qwen3)"
     older = {"ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "AVX2", "PATH": ""}
     command = [
         sys.executable,

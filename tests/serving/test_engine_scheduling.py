@@ -125,7 +125,7 @@ def test_in_a_tight_cache_every_candidate_reads_its_own_text(requests, pages, re
     assert runner.admit(generation([9], [(pages - 1) * PAGE_TOKENS])), "every page has come back"
 
 
-@pytest.mark.parametrize("path", ["torch", "kernels", "cuda"])
+@pytest.mark.parametrize("path", ["torch", "kernels", "cuda-torch", "cuda-triton"])
 def test_nan_fails_its_own_request_and_no_other(tmp_path, path):
     options, file = need(path), save_random_model(tmp_path) / "model.safetensors"
     tensors = {name: tensor.clone() for name, tensor in load_file(file).items()}

@@ -52,14 +52,15 @@ def _compile_kernels():
 
 
 def need(path):
-    """load_runner's options for a path (torch, kernels or cuda), or a skip if it is not here."""
-    if path == "cuda" and not torch.cuda.is_available():
+    """load_runner's options for a path, or a skip if it is not here."""
+    device = "cuda" if path.startswith("cuda") else "cpu"
+    if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     if path == "kernels":
         if not can_run():
             pytest.skip("needs numba and AVX-512 VNNI")
         _compile_kernels()
-    return {"device": "cuda" if path == "cuda" else "cpu", "kernels": path == "kernels"}
+    return {"device": device, "kernels": path in ("kernels", "cuda-triton")}
 
 
 class Recorder:

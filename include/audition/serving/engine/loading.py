@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from audition.errors import Rejected
+from audition.serving.engine.cuda.support import triton_can_run
 from audition.serving.engine.generic import GenericModel, GenericRunner
-from audition.serving.engine.graphs import GraphedLlama
 from audition.serving.engine.kernels.compiling import can_run, done_marker
 from audition.serving.engine.kernels.handover import fused_when_ready
 from audition.serving.engine.kernels.packing import can_pack
-from audition.serving.engine.llama import Llama
 from audition.serving.engine.paged import PagedRunner
 from audition.serving.engine.pages import PAGE_TOKENS, PagePool, pages_for
+from audition.serving.engine.plain import PlainLlama
 from audition.serving.engine.scheduler import Runner
 from audition.serving.engine.segments import PagedModel, prompt_segment
 from audition.serving.engine.shape import Shape
@@ -36,10 +36,8 @@ def load_model(folder: Path, device: str, max_tokens: int = 512) -> Model:
     config = read_config(folder)
     if not (shape := Shape.of(config)):
         return GenericModel(folder, config, device)
-    read, pages = partial(Weights, folder, shape), pages_for(max_tokens)
-    if device == "cpu" and can_run() and done_marker().exists() and can_pack(shape, read()):
-        return _WholeTexts(fused_when_ready(shape, read, pages))
-    return _WholeTexts(Llama(shape, read(), pages, device))
+    kernels = device == "cuda" or (can_run() and done_marker().exists())
+    return _WholeTexts(_paged_model(folder, shape, pages_for(max_tokens), device, kernels))
 
 
 def load_runner(folder: Path, device: str, cache_tokens: int, kernels: bool = True) -> Runner:
@@ -47,15 +45,23 @@ def load_runner(folder: Path, device: str, cache_tokens: int, kernels: bool = Tr
     if not (shape := Shape.of(config)):
         return GenericRunner(GenericModel(folder, config, device), cache_tokens)
     pages = cache_tokens // PAGE_TOKENS
-    model: PagedModel
-    if device == "cuda":
-        model = GraphedLlama(Llama(shape, Weights(folder, shape), pages, device))
-    elif kernels and can_run() and can_pack(shape, Weights(folder, shape)):
-        model = fused_when_ready(shape, partial(Weights, folder, shape), pages)
-    else:
-        model = Llama(shape, Weights(folder, shape), pages, device)
+    model = _paged_model(folder, shape, pages, device, kernels)
     resident = pages if device == "cuda" else pages_for(CPU_RESIDENT_TOKENS)
     return PagedRunner(model, PagePool(pages, resident), PREFILL_TOKENS[device])
+
+
+def _paged_model(folder: Path, shape: Shape, pages: int, device: str, kernels: bool) -> PagedModel:
+    weights = Weights(folder, shape)
+    if kernels and device == "cpu" and can_run() and can_pack(shape, weights):
+        return fused_when_ready(shape, partial(Weights, folder, shape), pages)
+    if kernels and device == "cuda" and triton_can_run(shape, weights):
+        from audition.serving.engine.cuda.card import Card
+        from audition.serving.engine.cuda.model import TritonLlama
+
+        model = TritonLlama(shape, weights, pages, Card.current())
+        model.compile()
+        return model
+    return PlainLlama(shape, weights, pages, device)
 
 
 def read_config(folder: Path) -> Any:

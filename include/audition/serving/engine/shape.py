@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from audition.serving.engine.family import is_paged
+from audition.serving.engine.pages import PAGE_TOKENS
 
 NO_WINDOW = 2**30
 
@@ -47,8 +48,12 @@ class Shape:
         )
 
     @property
-    def kv_values_per_token(self) -> int:
-        return 2 * len(self.windows) * self.kv_heads * self.head_dim
+    def group(self) -> int:
+        """How many heads share a key."""
+        return self.heads // self.kv_heads
+
+    def cache_size(self, pages: int) -> tuple[int, ...]:
+        return len(self.windows), 2, pages, PAGE_TOKENS, self.kv_heads, self.head_dim
 
 
 def _windows(config: Any) -> list[int]:

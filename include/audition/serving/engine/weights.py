@@ -71,12 +71,12 @@ class Weights:
         )
 
     def head(self, device: str) -> Matrix:
-        """On a CPU an int8 model's head is made int8 too, as it is much of what a step reads."""
+        """An int8 model's head is made int8 too, as every step reads all of it."""
         weight: Tensor | Quantized = self.embedding
         if not self._shape.tied:
             weight = self._take(HEAD, *self.embedding.shape)
-        if device == "cpu" and Scheme("int8") in self.schemes and isinstance(weight, Tensor):
-            blocks = weight.split(BLOCK_ROWS)
+        if Scheme("int8") in self.schemes and isinstance(weight, Tensor):
+            blocks = (rows.to(device) for rows in weight.split(BLOCK_ROWS))
             weight = _stacked([quantize(rows, Scheme("int8"), torch.float32) for rows in blocks])
         return Matrix(weight)
 

@@ -8,7 +8,7 @@ from threading import Event, Thread
 from torch import Tensor
 
 from audition.serving.engine.kernels.compiling import compile_aside, done_marker
-from audition.serving.engine.llama import Llama
+from audition.serving.engine.plain import PlainLlama
 from audition.serving.engine.segments import PagedModel, Segment
 from audition.serving.engine.shape import Shape
 from audition.serving.engine.weights import Weights
@@ -29,7 +29,7 @@ class Handover:
 
     def __init__(self, shape: Shape, read: Callable[[], Weights], pages: int) -> None:
         self._shape, self._read, self._pages = shape, read, pages
-        self.model: PagedModel = Llama(shape, read(), pages, "cpu")
+        self.model: PagedModel = PlainLlama(shape, read(), pages, "cpu")
         self.compiled = Event()
         self._used: set[int] = set()
         Thread(target=self._compile, name="compiler", daemon=True).start()
@@ -39,7 +39,7 @@ class Handover:
         self.model.clear(page)
 
     def forward(self, segments: list[Segment]) -> Tensor:
-        if isinstance(self.model, Llama) and self.compiled.is_set():
+        if isinstance(self.model, PlainLlama) and self.compiled.is_set():
             self._hand_over(self.model.cache)
         return self.model.forward(segments)
 

@@ -1,0 +1,33 @@
+"""What the kernels need to know of the GPU."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+
+HOPPER = 9
+
+
+@dataclass
+class Card:
+    device: str
+    processors: int
+    shared_bytes: int
+    """The most shared memory that one program can have."""
+    overlaps: int
+    matmul_overlaps: int = 2
+
+    @classmethod
+    def current(cls) -> Self:
+        facts = torch.cuda.get_device_properties()
+        return cls(
+            "cuda",
+            facts.multi_processor_count,
+            facts.shared_memory_per_block_optin,
+            int(facts.major >= HOPPER),
+        )
+
+    @property
+    def launch(self) -> dict[str, bool]:
+        """Every kernel's last arguments."""
+        return {"OVERLAP": self.overlaps, "launch_pdl": bool(self.overlaps)}

@@ -1,0 +1,38 @@
+"""The kernel that readies a product's input: normalized, and rounded to the weights' type."""
+
+import triton
+import triton.language as tl
+
+from audition.serving.engine.cuda.overlap import take_turn
+
+
+@triton.jit
+def prepare(
+    inputs: tl.tensor,
+    gain: tl.tensor,
+    operand: tl.tensor,
+    steps: tl.tensor,
+    epsilon: tl.constexpr,
+    WIDTH: tl.constexpr,
+    BLOCK: tl.constexpr,
+    OVERLAP: tl.constexpr,
+) -> None:
+    """One program a row. An 8-bit row is `operand` times its entry in `steps`."""
+    row, columns = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+    inside = columns < WIDTH
+    if gain is not None:
+        gains = tl.load(gain + columns, inside, 0)
+    take_turn(OVERLAP)
+    x = tl.load(inputs + row * WIDTH + columns, inside, 0).to(tl.float32)
+    if gain is not None:
+        x *= tl.rsqrt(tl.sum(x * x) / WIDTH + epsilon) * gains
+    if steps is not None:
+        is_integer: tl.constexpr = operand.dtype.element_ty.is_int()
+        # tl.max passes over a NaN, which must not be rounded into a number.
+        largest = tl.max(tl.where(x == x, tl.abs(x), float("inf")))
+        step = tl.maximum(largest / (127 if is_integer else 448), 1e-30)
+        tl.store(steps + row, step)
+        x *= 1 / step
+        if is_integer:
+            x = tl.floor(x + 0.5)
+    tl.store(operand + row * WIDTH + columns, x, inside)
