@@ -1,5 +1,7 @@
 """Airflow's REST API, and Audition's own routes on the same server."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -11,6 +13,7 @@ from audition.submission.runs import Dag, RunRequest, RunState
 from audition.submission.story import Story
 
 TIMEOUT = httpx.Timeout(300, connect=10)
+OWN_ROUTES = "/audition/api"
 
 
 def segment(text: str) -> str:
@@ -75,45 +78,72 @@ class AirflowClient:
 
     def get(self, path: str, **params: Any) -> Any:
         """From Audition's routes. Parameters that are None are left out."""
-        given = {name: value for name, value in params.items() if value is not None}
-        return self.call("GET", f"/audition/api{path}", params=given)
+        return self.call("GET", f"{OWN_ROUTES}{path}", params=_given(params))
+
+    def stream(self, path: str, **params: Any) -> Iterator[bytes]:
+        """Like `get`, in pieces as they arrive. An answer that breaks off raises."""
+        with self._answer("GET", f"{OWN_ROUTES}{path}", params=_given(params)) as response:
+            yield from response.iter_bytes()
 
     def post(self, path: str, body: object = None) -> Any:
-        return self.call("POST", f"/audition/api{path}", body)
+        return self.call("POST", f"{OWN_ROUTES}{path}", body)
 
     def call(self, method: str, path: str, body: object = None, **options: Any) -> Any:
         """The answer's JSON, or its text if it is of another type."""
+        with self._answer(method, path, json=body, **options) as response:
+            return _content(response)
+
+    @contextmanager
+    def _answer(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
         try:
-            response = self.http.request(method, path, json=body, **options)
+            with self.http.stream(method, path, **options) as response:
+                # Airflow answers a path that it does not know with its home page.
+                if not response.is_success or _is_of_type(response, "text/html"):
+                    raise self._error(response.status_code, _content(response))
+                yield response
         except httpx.RequestError as error:
             raise Unavailable(
                 f"Airflow did not answer at {self._address} ({type(error).__name__}).",
                 "Check that it is running, and that AUDITION_URL is right.",
             ) from error
-        content_type = response.headers.get("content-type", "")
-        is_json = content_type.startswith("application/json") and response.content
-        answer = response.json() if is_json else response.text
-        # Airflow answers a path that it does not know with its home page.
-        if response.is_success and not content_type.startswith("text/html"):
-            return answer
-        raise self._error(response.status_code, answer if isinstance(answer, dict) else {})
 
     @property
     def _address(self) -> str:
         return self.http.base_url.netloc.decode()
 
-    def _error(self, status: int, body: dict[str, Any]) -> AuditionError:
+    def _error(self, status: int, content: Any) -> AuditionError:
         if status in (401, 403):
             return Blocked(
                 f"Airflow at {self._address} refused the login or the action ({status}).",
                 "Set AUDITION_TOKEN to a fresh token of a user who may do this.",
             )
-        if status < 400:
+        if 300 <= status < 400:
+            return Blocked(
+                f"The server at {self._address} redirects the request ({status}).",
+                "Set AUDITION_URL to Airflow's own address, which may begin with https://.",
+            )
+        if status < 300:
             return Blocked(
                 f"The server at {self._address} is not an Airflow with Audition's plugin.",
                 "Check AUDITION_URL, and that plugins/audition_plugin.py is installed there.",
             )
-        kind = NotFound if status == 404 else Rejected if status < 500 else Unavailable
+        may_pass = status in (408, 429) or status >= 500
+        kind = Unavailable if may_pass else NotFound if status == 404 else Rejected
+        body = content if isinstance(content, dict) else {}
         if "problems" in body:
             return kind.of(Problem(**problem) for problem in body["problems"])
-        return kind(f"Airflow answered {status}: {body.get('detail', '')}.", "Its log says more.")
+        detail = str(body.get("detail") or httpx.codes.get_reason_phrase(status)).rstrip(".")
+        return kind(f"Airflow answered {status}: {detail}.", "Its log says more.")
+
+
+def _given(params: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in params.items() if value is not None}
+
+
+def _content(response: httpx.Response) -> Any:
+    is_json = response.read() and _is_of_type(response, "application/json")
+    return response.json() if is_json else response.text
+
+
+def _is_of_type(response: httpx.Response, media_type: str) -> bool:
+    return bool(response.headers.get("content-type", "").startswith(media_type))
