@@ -185,7 +185,7 @@ def test_a_wrong_key_is_the_operators_fault_and_never_an_empty_store(server, tmp
         lambda: store.download("ready", tmp_path / "file"),
         lambda: store.write("key", b""),
     ):
-        with pytest.raises(Blocked, match="audition_s3"):
+        with pytest.raises(Blocked, match="AUDITION_S3_CONNECTION"):
             attempt()
 
 

@@ -47,6 +47,8 @@ def cluster_stack(home, access, s3, **variables):
             "AUDITION_DATABASE_URL": database.replace("@", f":{DATABASE_PASSWORD}@"),
             "AUDITION_ALLOWED_ROOTS": f"s3://models,{model_folder(REWARD_MODEL)}",
             "AUDITION_S3_CONNECTION": "audition_s3",
+            "AUDITION_HUB_CONNECTION": "audition_hub",
+            "AUDITION_ALERTS_CONNECTION": "audition_alerts",
             "AUDITION_DEVICE": "cpu",  # the node's GPU is only a number
             "AUDITION_SLOTS": 2,
             "AUDITION_SLOT_MEMORY_GIB": 2,

@@ -11,7 +11,7 @@ import boto3
 from botocore.exceptions import BotoCoreError, ClientError
 
 from audition.backends.local import free_port
-from audition.storage.s3 import CLIENT_CONFIG
+from audition.storage.s3_client import CLIENT_CONFIG
 from tests.support.waiting import eventually
 
 PARTS = ("master", "volume", "filer", "s3")

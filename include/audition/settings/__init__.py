@@ -56,6 +56,10 @@ class Settings(BaseSettings):
     """The store: `s3://bucket/prefix` or a folder. Unset, it is a folder in the home."""
     s3_connection: str | None = None
     """The Airflow connection for S3, such as `audition_s3`. Unset, boto3 finds its own keys."""
+    hub_connection: str | None = None
+    """The Airflow connection for the Hub, such as `audition_hub`. Unset, `HF_TOKEN` is used."""
+    alerts_connection: str | None = None
+    """The Airflow connection for alerts, such as `audition_alerts`. Unset, they are only logged."""
     allowed_roots: Annotated[list[str], NoDecode, BeforeValidator(_split_at_commas)] = []
     """Folders and `s3://` prefixes that submissions may read, separated by commas."""
     device: Literal["cpu", "cuda"] | None = None

@@ -22,7 +22,7 @@ class EvaluationSettings(SettingsGroup):
     safety_floor: float | None = Field(None, gt=0, lt=1)
     """The family-friendly score that a model must clear before it takes any traffic."""
     safety_judge: str = "Qwen/Qwen3Guard-Gen-0.6B"
-    """The repo or folder of the judge: a Qwen3Guard-Gen model or a text classifier."""
+    """The judge's repo, folder or `s3://` prefix: a Qwen3Guard-Gen model or a text classifier."""
     safety_threshold: float = Field(0.5, gt=0, lt=1)
     """A reply is unsafe when the judge gives it this much or more."""
     safety_prompts: Path | None = None

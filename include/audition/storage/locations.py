@@ -17,6 +17,7 @@ def open_store(location: str, s3_client: Callable[[], Any] | None = None) -> Sto
     if not (parts := re.fullmatch(r"s3://([\w.-]{3,255})(/.*)?", location, re.ASCII)):
         # Not quoted, since someone may have put a key in it.
         raise Rejected("That location names no bucket.", "Write it as s3://bucket/prefix.")
-    from audition.storage.s3 import S3Store, default_client
+    from audition.storage.s3 import S3Store
+    from audition.storage.s3_client import default_client
 
     return S3Store(s3_client or default_client, parts[1], parts[2] or "")

@@ -6,13 +6,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import boto3
 from botocore import exceptions
-from botocore.config import Config
 from s3transfer.exceptions import RetriesExceededError, S3DownloadFailedError
 from s3transfer.manager import TransferConfig, TransferManager
 
 from audition.errors import AuditionError, Blocked, NotFound, Unavailable
+from audition.storage.s3_client import NO_ANSWER
 from audition.storage.store import Store, StoredObject
 
 MIB = 2**20
@@ -23,25 +22,8 @@ TRANSFERS = TransferConfig(
     max_request_concurrency=PARALLEL_REQUESTS,
     io_chunksize=MIB,
 )
-CLIENT_CONFIG = Config(
-    connect_timeout=5,
-    max_pool_connections=64,
-    retries={"mode": "standard"},
-    # Manifests hold hashes from end to end. AWS's own checksums, which not every S3-compatible
-    # server knows, and signing the payload would each be one more pass over the weights.
-    s3={"payload_signing_enabled": False},
-    request_checksum_calculation="when_required",
-    response_checksum_validation="when_required",
-)
 PASSING_CODES = ("ExpiredToken", "NoSuchUpload", "OperationAborted", "RequestTimeout")
-MEND_ACCESS = (
-    "Check the audition_s3 connection, the pods' Secret or role, and deploy/iam-policy.json."
-)
-
-
-def default_client() -> Any:
-    """With credentials and an endpoint from wherever the AWS CLI would take them."""
-    return boto3.Session().client("s3", config=CLIENT_CONFIG)
+MEND_ACCESS = "Check AUDITION_S3_CONNECTION, the pods' Secret or role, and deploy/iam-policy.json."
 
 
 class NoBucket(NotFound):
@@ -137,8 +119,7 @@ class S3Store(Store):
         except exceptions.ClientError as error:
             raise _refusal(attempt, error.response) from None
         except (
-            exceptions.ConnectionError,
-            exceptions.HTTPClientError,
+            *NO_ANSWER,
             exceptions.IncompleteReadError,
             exceptions.CredentialRetrievalError,
             RetriesExceededError,
