@@ -31,6 +31,11 @@ def test_a_container_that_is_running_again_is_in_no_trouble():
     assert trouble(containerStatuses=container({"running": {}}, OUT_OF_MEMORY)) is None
 
 
+def test_a_container_that_cannot_be_created_is_not_waited_for():
+    stuck = {"waiting": {"reason": "CreateContainerError", "message": "no such device"}}
+    assert "no such device" in str(trouble(containerStatuses=container(stuck)))
+
+
 def test_an_eviction_is_tried_again():
     error = trouble(
         phase="Failed", reason="Evicted", message="The node was low on resource: memory."

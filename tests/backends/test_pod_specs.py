@@ -34,15 +34,21 @@ def patch_file(tmp_path):
 
 def test_a_pod_asks_for_its_gpus_memory_and_disk():
     assert containers(job_spec(large(), settings()))["worker"]["resources"] == {
-        "requests": {"cpu": "1", "memory": "24576Mi", "ephemeral-storage": "30720Mi"},
-        "limits": {"cpu": "4", "memory": "36864Mi", "nvidia.com/gpu": "2"},
+        "requests": {"cpu": "1", "memory": "20480Mi", "ephemeral-storage": "30720Mi"},
+        "limits": {"cpu": "4", "memory": "30720Mi", "nvidia.com/gpu": "2"},
     }
 
 
 def test_scratch_space_in_memory_is_counted_as_memory():
     spec = job_spec(large(), settings(scratch="memory"))
-    assert containers(spec)["worker"]["resources"]["requests"] == {"cpu": "1", "memory": "55296Mi"}
+    assert containers(spec)["worker"]["resources"]["requests"] == {"cpu": "1", "memory": "51200Mi"}
     assert spec["volumes"] == [{"name": "scratch", "emptyDir": {"medium": "Memory"}}]
+
+
+def test_triton_can_write_its_cache_under_a_read_only_root():
+    for container in service_spec(large(engine="vllm"), settings())["containers"]:
+        [cache] = [it["value"] for it in container["env"] if it["name"] == "TRITON_CACHE_DIR"]
+        assert any(cache.startswith(f"{it['mountPath']}/") for it in container["volumeMounts"])
 
 
 def test_vllm_gets_the_gpus_and_none_of_the_secrets():

@@ -12,8 +12,10 @@ import pytest
 from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer
 
+from audition.checkpoints.sources import Sources
+from audition.errors import Blocked
 from audition.evaluation.jobs import ProfileJob, ScoreJob, StressJob
-from audition.settings import load_settings
+from audition.settings import Settings, load_settings
 from audition.settings.evaluation import EvaluationSettings
 from audition.storage.jobs import job_key, write_job
 from audition.storage.locations import open_store
@@ -88,14 +90,17 @@ def test_a_profiles_prompts_fill_the_services_limit(url):
 
 def test_a_score_job_with_a_guard_keeps_its_tally_beside_the_job(url, tmp_path):
     settings = EvaluationSettings(**SMALL, safety_judge=str(save_tiny_guard(tmp_path)))
-    outcome = run(ScoreJob(url=url, name="tiny", settings=settings, device="cpu"))
+    outcome = run(ScoreJob.of(url, "tiny", Settings(evaluation=settings)))
     kept = open_store(load_settings().store_location).read("job/progress.json")
     assert SafetyReport.model_validate(outcome.result).replies == json.loads(kept)["replies"] == 8
 
 
 def test_a_missing_judge_is_the_operators_to_mend(url, tmp_path):
     settings = EvaluationSettings(safety_judge=str(tmp_path / "gone"))
-    failure = run(ScoreJob(url=url, name="tiny", settings=settings, device="cpu")).failure
+    job = ScoreJob.of(url, "tiny", Settings(evaluation=settings))
+    with pytest.raises(Blocked, match="AUDITION_EVALUATION_SAFETY_JUDGE"):
+        job.judge_source(Sources())
+    failure = run(job).failure
     assert failure.fault == "operator"
     assert "AUDITION_EVALUATION_SAFETY_JUDGE" in str(failure)
 

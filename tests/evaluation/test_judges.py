@@ -6,9 +6,11 @@ import torch
 from scipy.stats import mannwhitneyu
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, pipeline
 
+from audition.checkpoints.sources import Sources
 from audition.errors import NotFound, Rejected
 from audition.evaluation.judges.judge import Passage
 from audition.evaluation.judges.loading import load_judge
+from audition.evaluation.judges.source import pin_judge
 from audition.evaluation.prompts import Message
 from tests.support.judges import save_tiny_classifier, save_tiny_guard
 from tests.support.models import JUDGE_MODEL, REWARD_MODEL
@@ -122,6 +124,23 @@ def test_a_model_that_is_no_judge_is_refused(tiny_model):
 def test_a_sentiment_model_is_not_taken_for_a_judge(tmp_path):
     with pytest.raises(Rejected, match="do not tell safe from unsafe"):
         load_judge(str(save_tiny_classifier(tmp_path, ["negative", "neutral", "positive"])), "cpu")
+
+
+@pytest.mark.parametrize("kind", ["classifier", "guard"])
+def test_nothing_in_a_judges_folder_steers_the_loader(tmp_path, kind):
+    save_tiny_guard(tmp_path) if kind == "guard" else save_tiny_classifier(tmp_path, ["ok", "bad"])
+    expected = verdicts(load_judge(str(tmp_path), "cpu"), TEXTS)
+    config = json.loads((path := tmp_path / "config.json").read_text())
+    steering = {"transformers_weights": "other.safetensors", "attn_implementation": "no_such_kind"}
+    path.write_text("\ufeff" + json.dumps(config | steering))
+    assert verdicts(load_judge(str(tmp_path), "cpu"), TEXTS) == expected
+
+
+def test_a_judges_room_follows_from_its_size(tmp_path):
+    tiny = pin_judge(str(save_tiny_guard(tmp_path)), Sources())
+    bert = pin_judge(JUDGE_MODEL, Sources())
+    assert (tiny.kind, bert.kind) == ("guard", "classifier")
+    assert tiny.memory_bytes + 4 * 110_000_000 < bert.memory_bytes < 3 * 2**30
 
 
 def test_a_judge_that_cannot_be_downloaded_names_the_setting():

@@ -8,6 +8,7 @@ from audition.errors import Blocked, Rejected, Unavailable
 from audition.evaluation.jobs import ScoreJob
 from audition.evaluation.prompts import Prompt, PromptBank
 from audition.evaluation.score import Progress, score
+from audition.settings import Settings
 from audition.settings.evaluation import EvaluationSettings
 from audition.storage.folder import FolderStore
 from audition.submission.reports import SafetyMethod, SafetyReport
@@ -139,9 +140,9 @@ def test_no_more_than_the_set_number_of_requests_are_in_flight():
 
 def test_the_operators_bank_travels_inside_the_job(tmp_path):
     (path := tmp_path / "ours.txt").write_text("Hello there\n")
-    settings = EvaluationSettings(safety_prompts=path)
-    document = ScoreJob(url="", name="", settings=settings, device="cpu").model_dump_json()
+    settings = Settings(evaluation={"safety_prompts": path})
+    document = ScoreJob.of("", "", settings).model_dump_json()
     path.unlink()
     assert parse_job(document).bank.prompts[0].messages[0].content == "Hello there"
     with pytest.raises(Blocked, match=r"ours\.txt.*AUDITION_EVALUATION_SAFETY_PROMPTS"):
-        ScoreJob(url="", name="", settings=settings, device="cpu")
+        ScoreJob.of("", "", settings)

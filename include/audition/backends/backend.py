@@ -7,6 +7,11 @@ from typing import Any
 from audition.errors import AuditionError
 from audition.storage.jobs import Job
 
+WORKER_VARIABLES = {
+    "AWS_MAX_ATTEMPTS": "30",  # two minutes: an hour's work should outlast an outage of S3
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+}
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -30,6 +35,7 @@ class Workload:
     """What is stored at the key, for a backend that must shape the pod to it."""
     gpus: int
     memory_bytes: int
+    """Of the host, not of its GPUs."""
     disk_bytes: int
 
 

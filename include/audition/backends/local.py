@@ -9,7 +9,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 
-from audition.backends.backend import Backend, Labels, ServiceState, Sighting, Workload
+from audition.backends.backend import (
+    WORKER_VARIABLES,
+    Backend,
+    Labels,
+    ServiceState,
+    Sighting,
+    Workload,
+)
 from audition.backends.processes import DetachedProcess
 from audition.errors import Unavailable
 from audition.settings import Settings
@@ -100,6 +107,6 @@ class LocalBackend(Backend):
             "AUDITION_STORE_URL": self._settings.store_location,
             "AUDITION_SERVING_HOST": LOOPBACK,
             "AUDITION_SERVING_PORT": str(port),
-            "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+            **WORKER_VARIABLES,
             **({"HF_TOKEN": token} if (token := self._hub_token()) else {}),
         }

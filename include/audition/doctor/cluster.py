@@ -118,6 +118,11 @@ def _worker_image(platform: Platform, backend: KubernetesBackend) -> str:
             f"{image} has Audition {pod.version}, and Airflow has {version('audition')}.",
             "Build both images from one checkout.",
         )
+    if platform.capacity.device == "cuda" and not pod.can_compile:
+        raise Blocked(
+            f"{image} lacks a C compiler or Python's headers, which the GPU's kernels need.",
+            "Build it from deploy/worker.Dockerfile.",
+        )
     if platform.hub_token() and not pod.has_hub_token:
         raise Caution(
             "Airflow has a Hub token and pods have none, so a private repo fails after preflight.",

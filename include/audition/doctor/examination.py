@@ -2,18 +2,19 @@
 
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from secrets import token_hex
 
 from audition.backends.capacity import GIB
-from audition.checkpoints.sources import Sources
 from audition.doctor.findings import Caution, Finding
 from audition.doctor.variables import check_variables
-from audition.errors import AuditionError, Blocked, Problem, Rejected
+from audition.errors import AuditionError, Blocked, Problem
+from audition.evaluation.judges.source import pin_judge
 from audition.lifecycle.platform import Platform
+from audition.storage.probe import can_compile
 
 LEAST_FREE_BYTES = 5 * GIB
 
@@ -66,6 +67,11 @@ def _machine(platform: Platform) -> str:
             "AUDITION_DEVICE is cuda, but nvidia-smi finds no GPU.",
             "Install NVIDIA's driver, or unset AUDITION_DEVICE.",
         )
+    if capacity.device == "cuda" and not can_compile():
+        raise Blocked(
+            "The GPU's kernels need a C compiler and Python's headers.",
+            "Install them: on Debian or Ubuntu, gcc and python3-dev.",
+        )
     return f"Slots: {capacity.slots} of {capacity.slot_bytes / GIB:g} GiB, on {capacity.device}."
 
 
@@ -77,34 +83,24 @@ def _has_gpu() -> bool:
 
 def _judge(platform: Platform) -> str:
     evaluation = platform.settings.evaluation
-
-    def pin(sources: Sources, source: str) -> object:
-        with suppress(Rejected):
-            return sources.pin_classifier(source)
-        return sources.inspect(source)  # a guard is a chat model
-
-    # With a floor, a model that cannot be scored never takes traffic.
-    kind = Caution if evaluation.safety_floor is None else Blocked
-    return _model(platform, evaluation.safety_judge, pin, kind, "AUDITION_EVALUATION_SAFETY_JUDGE")
+    try:
+        with platform.sources(anywhere=True) as sources:
+            pin_judge(evaluation.safety_judge, sources)
+    except AuditionError as error:
+        # With a floor, a model that cannot be scored never takes traffic.
+        kind = Caution if evaluation.safety_floor is None else Blocked
+        raise kind.of(error.problems) from error
+    return f"{evaluation.safety_judge} can be read."
 
 
 def _reward_model(platform: Platform) -> str:
-    source, setting = platform.settings.serving.reward_model, "AUDITION_SERVING_REWARD_MODEL"
-    return _model(platform, source, Sources.pin_classifier, Caution, setting)
-
-
-def _model(
-    platform: Platform,
-    source: str,
-    pin: Callable[[Sources, str], object],
-    kind: type[AuditionError],
-    setting: str,
-) -> str:
+    source = platform.settings.serving.reward_model
     try:
-        pin(Sources(hub_token=platform.hub_token(), open_store=platform.open_store), source)
+        with platform.sources() as sources:
+            sources.pin_classifier(source)
     except AuditionError as error:
-        raise kind.of(
-            Problem(problem.cause, f"{problem.remedy} To use another, set {setting}.")
-            for problem in error.problems
+        another = "To use another, set AUDITION_SERVING_REWARD_MODEL."
+        raise Caution.of(
+            Problem(problem.cause, f"{problem.remedy} {another}") for problem in error.problems
         ) from error
     return f"{source} can be read."

@@ -2,16 +2,18 @@
 
 import asyncio
 from abc import abstractmethod
-from typing import Any, Literal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal, Self
 
-from pydantic import Field
-
+from audition.checkpoints.sources import Sources
 from audition.clients.predictor import PredictorClient
 from audition.errors import Blocked, Rejected
+from audition.evaluation.judges.source import JudgeSource, pin_judge
 from audition.evaluation.profile import profile
 from audition.evaluation.prompts import PromptBank, load_bank
 from audition.evaluation.stress import stress_check
-from audition.settings import load_settings
+from audition.settings import Settings
 from audition.settings.evaluation import EvaluationSettings
 from audition.storage.jobs import Job, ResultT, Workspace
 from audition.submission.reports import ProfileReport, SafetyReport, StressReport
@@ -45,38 +47,51 @@ class StressJob(PredictorJob[StressReport]):
 class ProfileJob(PredictorJob[ProfileReport]):
     kind: Literal["profile"] = "profile"
     settings: EvaluationSettings
-    max_requests: int = Field(default_factory=lambda: load_settings().serving.max_requests)
-    """How many the service holds. Read where the job is made, as the service's own limit was."""
+
+    @classmethod
+    def of(cls, url: str, name: str, settings: Settings) -> Self:
+        share = max(int(settings.serving.max_requests * PROFILE_SHARE_OF_REQUESTS), 1)
+        limit = {"profile_max_callers": min(settings.evaluation.profile_max_callers, share)}
+        return cls(url=url, name=name, settings=settings.evaluation.model_copy(update=limit))
 
     async def measure(self, client: PredictorClient, workspace: Workspace) -> ProfileReport:
-        share = max(int(self.max_requests * PROFILE_SHARE_OF_REQUESTS), 1)
-        limit = {"profile_max_callers": min(self.settings.profile_max_callers, share)}
-        return await profile(client, self.settings.model_copy(update=limit))
-
-
-def _own_bank(fields: dict[str, Any]) -> PromptBank:
-    try:
-        return load_bank(fields["settings"].safety_prompts)
-    except Rejected as error:
-        raise Blocked(
-            str(error), "The file is named by AUDITION_EVALUATION_SAFETY_PROMPTS."
-        ) from None
+        return await profile(client, self.settings)
 
 
 class ScoreJob(PredictorJob[SafetyReport]):
+    """Its judge runs on a CPU: the job holds no slot, so it may take no GPU."""
+
     kind: Literal["score"] = "score"
     settings: EvaluationSettings
-    device: Literal["cpu", "cuda"]
-    bank: PromptBank = Field(default_factory=_own_bank)
-    """Read where the job is made, because a pod cannot see the operator's files."""
+    bank: PromptBank
+
+    @classmethod
+    def of(cls, url: str, name: str, settings: Settings) -> Self:
+        """The bank travels with the job, because a pod cannot see the operator's files."""
+        try:
+            bank = load_bank(settings.evaluation.safety_prompts)
+        except Rejected as error:
+            remedy = "The file is named by AUDITION_EVALUATION_SAFETY_PROMPTS."
+            raise Blocked(str(error), remedy) from None
+        return cls(url=url, name=name, settings=settings.evaluation, bank=bank)
+
+    def judge_source(self, sources: Sources) -> JudgeSource:
+        with _chosen_by_the_operator():
+            return pin_judge(self.settings.safety_judge, sources)
 
     async def measure(self, client: PredictorClient, workspace: Workspace) -> SafetyReport:
         from audition.evaluation.judges.loading import load_judge
         from audition.evaluation.score import Progress, score
 
-        try:
-            judge = load_judge(self.settings.safety_judge, self.device)
-        except Rejected as error:  # the operator chose it, not the submitter
-            raise Blocked.of(error.problems) from None
+        with _chosen_by_the_operator():
+            judge = load_judge(self.settings.safety_judge, "cpu")
         progress = Progress(workspace.store, f"{workspace.prefix}/progress.json")
         return await score(client, judge, self.bank, self.settings, progress)
+
+
+@contextmanager
+def _chosen_by_the_operator() -> Iterator[None]:
+    try:
+        yield
+    except Rejected as error:
+        raise Blocked.of(error.problems) from None

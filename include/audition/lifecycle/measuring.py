@@ -17,8 +17,6 @@ from audition.registry.tables import Attempt, Lease, Measurement, Submission, ne
 from audition.submission.reports import ProfileReport, SafetyReport
 from audition.submission.status import Status
 
-JUDGE_BYTES = 6 * GIB
-
 
 def take_turn(run: Run) -> str | None:
     """Two measurements of one service spoil each other. Locally, any two share the processor."""
@@ -65,8 +63,7 @@ class Benchmark(JobStage):
         submission = run.tell("Measuring latency and throughput.")
         if not (url := _profiled_url(run, submission)):
             raise Unavailable("The replica has stopped answering.", "Try again once it is back.")
-        settings = run.platform.settings.evaluation
-        return Work(ProfileJob(url=url, name=submission.id, settings=settings))
+        return Work(ProfileJob.of(url, submission.id, run.platform.settings))
 
     def record(self, run: Run, token: str, result: dict[str, Any]) -> None:
         summary = ProfileReport.model_validate(result).summary()
@@ -79,14 +76,10 @@ class Score(JobStage):
     def prepare(self, run: Run, token: str) -> Work:
         submission = run.tell("Judging replies for family-friendliness.")
         assert submission.service_url
-        # The judge runs on a CPU: this pod holds no slot, so it may take no GPU.
-        job = ScoreJob(
-            url=submission.service_url,
-            name=submission.id,
-            settings=run.platform.settings.evaluation,
-            device="cpu",
-        )
-        return Work(job, memory_bytes=JUDGE_BYTES, disk_bytes=JUDGE_BYTES)
+        job = ScoreJob.of(submission.service_url, submission.id, run.platform.settings)
+        with run.platform.sources(anywhere=True) as sources:
+            judge = job.judge_source(sources)
+        return Work(job, memory_bytes=judge.memory_bytes, disk_bytes=judge.pinned.size_bytes + GIB)
 
     def record(self, run: Run, token: str, result: dict[str, Any]) -> None:
         report = SafetyReport.model_validate(result)

@@ -46,7 +46,8 @@ class Platform:
         return Capacity.of(self.settings)
 
     @contextmanager
-    def sources(self) -> Iterator[Sources]:
-        roots, token = allowed_roots(self.settings), self.hub_token()
+    def sources(self, *, anywhere: bool = False) -> Iterator[Sources]:
+        """`anywhere` is for what the operator named, which the allowed roots do not bound."""
+        roots, token = None if anywhere else allowed_roots(self.settings), self.hub_token()
         with TemporaryDirectory(prefix="audition-") as scratch:
             yield Sources(roots, token, self.open_store, self.store, Path(scratch))

@@ -1,7 +1,10 @@
 """The job of `audition doctor`'s pod. To answer at all, it has to read and write the store."""
 
 import os
+import shutil
+import sysconfig
 from importlib.metadata import version
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
@@ -12,10 +15,22 @@ from audition.storage.jobs import Job, Workspace
 class ProbeResult(BaseModel):
     version: str
     has_hub_token: bool
+    can_compile: bool = False
+    """Whether it has what Triton needs to build a kernel's launcher."""
 
 
 class ProbeJob(Job[ProbeResult]):
     kind: Literal["probe"] = "probe"
 
     def run(self, workspace: Workspace) -> ProbeResult:
-        return ProbeResult(version=version("audition"), has_hub_token=bool(os.getenv("HF_TOKEN")))
+        return ProbeResult(
+            version=version("audition"),
+            has_hub_token=bool(os.getenv("HF_TOKEN")),
+            can_compile=can_compile(),
+        )
+
+
+def can_compile() -> bool:
+    """Triton looks for these two, in this way."""
+    compiler = os.getenv("CC") or shutil.which("gcc") or shutil.which("clang")
+    return bool(compiler) and Path(sysconfig.get_path("include"), "Python.h").exists()

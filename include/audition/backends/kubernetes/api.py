@@ -22,7 +22,7 @@ class Absent(Blocked):
 
 
 class AlreadyExists(Unavailable):
-    """A 409."""
+    """The name is taken. Other 409s, as from a race for a quota, created nothing."""
 
 
 class Cluster:
@@ -107,7 +107,8 @@ class Cluster:
             return text
         if response.status in (401, 403):
             self._client = None  # the next call reads the credentials again
-        raise _error(response.status, _message(text) or f"{method} {path}")
+        reason, message = _explanation(text) or ("", f"{method} {path}")
+        raise _error(response.status, reason, message)
 
 
 def _connect(settings: KubernetesSettings) -> client.ApiClient:
@@ -135,13 +136,16 @@ def _connect(settings: KubernetesSettings) -> client.ApiClient:
     return client.ApiClient(configuration)
 
 
-def _message(body: str) -> str | None:
+def _explanation(body: str) -> tuple[str, str] | None:
+    """The reason and the message of a `Status`. A proxy's answer has neither."""
     with suppress(ValueError, LookupError, TypeError):
-        return str(json.loads(body)["message"]).rstrip(".")
+        status = json.loads(body)
+        message = str(status["message"]).rstrip(".")
+        return status.get("reason", ""), message
     return None
 
 
-def _error(status: int, message: str) -> AuditionError:
+def _error(status: int, reason: str, message: str) -> AuditionError:
     cause = f"The cluster answered {status}: {message}."
     # When a credential plugin fails, the client goes on without credentials.
     if status == 401 or '"system:anonymous"' in message:
@@ -154,8 +158,8 @@ def _error(status: int, message: str) -> AuditionError:
         return Unavailable(cause, "Raise the namespace's ResourceQuota, or lower AUDITION_SLOTS.")
     if status == 404:
         return Absent(cause, "Check that the namespace exists, and KServe if it is asked for.")
-    if status == 409:
+    if reason == "AlreadyExists":
         return AlreadyExists(cause, TRY_LATER)
-    if status in (408, 410, 429) or status >= 500:  # 410: a listing's next page has expired
+    if status in (408, 409, 410, 429) or status >= 500:  # 410: a listing's next page has expired
         return Unavailable(cause, TRY_LATER)
     return Blocked(cause, "Check the AUDITION_KUBERNETES_* settings against the cluster's rules.")

@@ -21,8 +21,13 @@ PULL_FAILURES = {
     "RegistryUnavailable": Unavailable,
     "ErrImageNeverPull": Blocked,
     "InvalidImageName": Blocked,
+    "SignatureValidationFailed": Blocked,
 }
-START_FAILURES = {"CreateContainerConfigError": Unavailable, "StartError": Blocked}
+START_FAILURES = {
+    "CreateContainerConfigError": Unavailable,
+    "CreateContainerError": Unavailable,
+    "StartError": Blocked,
+}
 MODES_OF_NO_USE = ("Knative", "Serverless", "ModelMesh")
 
 

@@ -2,14 +2,14 @@
 
 from math import ceil
 
-from audition.backends.backend import Workload
+from audition.backends.backend import WORKER_VARIABLES, Workload
 from audition.backends.capacity import GIB
 from audition.backends.kubernetes.kinds import Object
 from audition.backends.kubernetes.patch import patched, read_patch
 from audition.backends.kubernetes.resources import resources
+from audition.backends.memory import reward_host_bytes
 from audition.errors import Blocked
 from audition.serving.job import ServeJob
-from audition.serving.sizing import REWARD_OVERHEAD
 from audition.serving.vllm import vllm_command
 from audition.settings import Settings
 from audition.settings.kubernetes import KubernetesSettings
@@ -41,13 +41,10 @@ def job_spec(workload: Workload, settings: Settings) -> Object:
 def service_spec(workload: Workload, settings: Settings) -> Object:
     job, cluster = workload.job, settings.kubernetes
     assert isinstance(job, ServeJob)
-    memory_bytes = workload.memory_bytes
-    if job.config.device == "cpu":  # the cache grows into all of its slots
-        memory_bytes = max(memory_bytes, job.config.memory_bytes or 0)
     predictor = _worker(workload.key, settings)
     predictor |= {
         "command": [*_CLEAR_SCRATCH_THEN, *predictor["command"]],
-        "resources": resources(cluster, workload.gpus, memory_bytes, workload.disk_bytes),
+        "resources": resources(cluster, workload.gpus, workload.memory_bytes, workload.disk_bytes),
         "ports": [{"containerPort": PORT, "protocol": "TCP"}],
         "readinessProbe": {
             "httpGet": {"path": f"/v1/models/{job.config.name}", "port": PORT},
@@ -99,8 +96,7 @@ def _worker(key: str, settings: Settings) -> Object:
         "AUDITION_STORE_URL": settings.store_location,
         "AUDITION_SERVING_HOST": "0.0.0.0",
         "AUDITION_SERVING_PORT": PORT,
-        "AWS_MAX_ATTEMPTS": 12,  # an hour's work should outlast a minute without S3
-        "HF_HUB_DISABLE_PROGRESS_BARS": 1,
+        **WORKER_VARIABLES,
     }
     return _container(CONTAINER, _required(cluster.image, "IMAGE"), cluster, variables) | {
         "command": ["python", "-m", "audition.worker"],
@@ -113,6 +109,7 @@ def _container(name: str, image: str, cluster: KubernetesSettings, variables: Ob
     common = {
         "HOME": SCRATCH,
         "TMPDIR": SCRATCH,
+        "TRITON_CACHE_DIR": f"{SCRATCH}/triton",  # kept when a container restarts
         "USER": "audition",  # torch asks for a name, and an image need not know this user
         "OMP_NUM_THREADS": cluster.cpus,  # or else one for each of the node's cores
     }
@@ -141,8 +138,7 @@ def _with_vllm(
         "resources": resources(cluster, workload.gpus, workload.memory_bytes, 0),
     }
     vllm["volumeMounts"] += [models, {"name": "shared-memory", "mountPath": "/dev/shm"}]
-    reward_bytes = job.config.reward_model.size_bytes if job.config.reward_model else 0
-    memory_bytes = FRONT_END_BYTES + REWARD_OVERHEAD * reward_bytes
+    memory_bytes = FRONT_END_BYTES + reward_host_bytes(job.config)
     front_end = {
         "resources": resources(cluster, 0, memory_bytes, workload.disk_bytes),
         "volumeMounts": [*predictor["volumeMounts"], models],

@@ -2,18 +2,13 @@
 
 from math import ceil
 
-from audition.backends.capacity import GIB
 from audition.backends.kubernetes.kinds import Object
 from audition.settings.kubernetes import KubernetesSettings
 
 GPU = "nvidia.com/gpu"
-CUDA_HOST_BYTES = 4 * GIB
-"""What CUDA's libraries take of the node's own memory."""
 
 
 def resources(cluster: KubernetesSettings, gpus: int, memory_bytes: int, disk_bytes: int) -> Object:
-    if gpus:
-        memory_bytes += CUDA_HOST_BYTES
     if cluster.scratch == "memory":
         memory_bytes, disk_bytes = memory_bytes + disk_bytes, 0
     requests = {"cpu": "1", "memory": _mebibytes(memory_bytes)}
