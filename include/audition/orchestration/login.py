@@ -7,7 +7,7 @@ from airflow.api_fastapi.auth.managers.base_auth_manager import COOKIE_NAME_JWT_
 from airflow.api_fastapi.auth.managers.models.base_user import BaseUser
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
 from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag
-from airflow.sdk import conf
+from airflow.executors.base_executor import get_execution_api_server_url
 from fastapi import Depends, FastAPI, HTTPException, Request
 from fastapi.security.utils import get_authorization_scheme_param
 
@@ -57,9 +57,4 @@ def _may_act(request: Request, user: BaseUser) -> bool:
 
 def _own_url() -> str:
     """The address at which workers reach this server, which needs no ingress."""
-    internal = conf.get("core", "execution_api_server_url", fallback="").rstrip("/")
-    return (
-        internal.removesuffix("/execution")
-        or conf.get("api", "base_url", fallback="")
-        or f"http://localhost:{conf.get('api', 'port')}"
-    )
+    return get_execution_api_server_url().rstrip("/").removesuffix("/execution")

@@ -13,17 +13,18 @@ from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperato
 from airflow.providers.cncf.kubernetes.pod_generator import PodGenerator
 from airflow.sdk import Context
 from airflow.triggers.base import BaseTrigger, TriggerEvent
-from kubernetes.client import V1Pod
 
+from audition.backends.backend import Workload
 from audition.backends.kubernetes.api import Cluster
 from audition.backends.kubernetes.jobs import Ending, PodWatch
 from audition.backends.kubernetes.kinds import POD, metadata_of
 from audition.backends.kubernetes.patch import patched
 from audition.backends.kubernetes.pods import CONTAINER, job_spec
 from audition.errors import AuditionError, Blocked, Unavailable
-from audition.lifecycle.jobs import JobStage, close_attempt, has_answered, open_attempt
-from audition.lifecycle.services import undo_if_ended
-from audition.orchestration.steps import SubmissionOperator, running
+from audition.lifecycle.jobs import close_attempt
+from audition.lifecycle.run import Run
+from audition.orchestration.job_operator import JobOperator
+from audition.orchestration.steps import running
 from audition.orchestration.waits import BACKSTOP
 from audition.settings import load_settings
 from audition.submission.failure import Failure
@@ -31,10 +32,8 @@ from audition.submission.failure import Failure
 POLL_SECONDS = 1
 
 
-class PodJob(SubmissionOperator, KubernetesPodOperator):
-    """The pod is named for its attempt, so a try that follows a dead worker finds it again."""
-
-    def __init__(self, *, work: JobStage, **options: Any) -> None:
+class PodJob(JobOperator, KubernetesPodOperator):
+    def __init__(self, **options: Any) -> None:
         super().__init__(
             namespace=load_settings().kubernetes.namespace,
             base_container_name=CONTAINER,
@@ -43,7 +42,6 @@ class PodJob(SubmissionOperator, KubernetesPodOperator):
             deferrable=True,
             **options,
         )
-        self.work = work
 
     @cached_property
     def hook(self) -> KubernetesHook:
@@ -58,18 +56,9 @@ class PodJob(SubmissionOperator, KubernetesPodOperator):
 
     def execute(self, context: Context) -> None:
         with running(context, self.submission_id, self.stage) as run:
-            if (workload := open_attempt(run, self.work)) is None:
+            if (workload := self.launch(run, context)) is None:
                 return
-            if has_answered(run):
-                close_attempt(run, self.work)
-                return
-            submission, settings = run.submission(), run.platform.settings
-            self.pod_template_dict = POD.manifest(
-                metadata_of(workload.name, workload.labels), job_spec(workload, settings)
-            )
-            self.pod = self.get_or_create_pod(self.build_pod_request_obj(context), context)
-            undo_if_ended(run.platform, submission, workload.labels.token)
-            run.submission()
+        settings = run.platform.settings
         seconds = settings.lifecycle.job_timeout_seconds
         seconds += settings.kubernetes.schedule_timeout_seconds
         self.defer(
@@ -78,15 +67,17 @@ class PodJob(SubmissionOperator, KubernetesPodOperator):
             timeout=timedelta(seconds=seconds) + BACKSTOP,
         )
 
-    def get_or_create_pod(self, pod_request_obj: V1Pod, context: Context) -> V1Pod:
-        """The provider's search, by task, could pick up the pod of an attempt that is closed."""
-        # The client's models drop any field that they do not know, so those are put back.
-        manifest = patched(self.pod_template_dict, PodGenerator.serialize_pod(pod_request_obj))
-        created = Cluster(load_settings().kubernetes).create(POD, manifest)
-        self.log.info(
-            "%s %s.", "Created" if created else "Reattached to", manifest["metadata"]["name"]
+    def start_job(self, run: Run, workload: Workload, context: Context) -> None:
+        """Not by the provider's search for its task's pod, which may find a closed attempt's."""
+        settings = run.platform.settings
+        self.pod_template_dict = POD.manifest(
+            metadata_of(workload.name, workload.labels), job_spec(workload, settings)
         )
-        return pod_request_obj
+        self.pod = self.build_pod_request_obj(context)
+        # The client's models drop any field that they do not know, so those are put back.
+        manifest = patched(self.pod_template_dict, PodGenerator.serialize_pod(self.pod))
+        created = Cluster(settings.kubernetes).create(POD, manifest)
+        self.log.info("%s %s.", "Created" if created else "Reattached to", workload.name)
 
     def resume(self, context: Context, event: dict[str, Any]) -> None:
         trouble = event["trouble"] and Failure.model_validate(event["trouble"]).error()
