@@ -19,12 +19,17 @@ scheduler:
 triggerer:
   serviceAccount: {create: false, name: audition}
 apiServer:
+  allowPodLogReading: false
   serviceAccount: {create: false, name: audition}
 
 postgresql:
   enabled: false
 data:
   metadataSecretName: airflow-database
+
+# Or else each `helm upgrade` makes new ones, which ends every login and fails running tasks.
+jwtSecretName: airflow-keys
+apiSecretKeySecretName: airflow-keys
 
 # Or else the chart makes a user `admin` whose password is `admin`.
 createUserJob:
