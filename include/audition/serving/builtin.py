@@ -79,19 +79,17 @@ class _Writer:
         self._unsent = [Delta(index) for index in range(params.best_of)]
 
     def on_token(self, index: int, token: int, log_probability: float, last: bool) -> bool:
-        reply, ended = self._replies[index], token in self._end_ids
-        text = "" if ended else reply.add(token)
-        if ended or reply.stopped:
-            delta = Delta(index, text + reply.finish(), 1, log_probability, "stop")
-        elif last:
-            delta = Delta(index, text + reply.finish(), 1, log_probability, "length")
-        else:
-            delta = Delta(index, text, 1, log_probability)
-        self._unsent[index] = self._unsent[index].then(delta)
-        if delta.finish_reason or (self._stream and text):
-            self._send(self._unsent[index])
+        reply, unsent, ended = self._replies[index], self._unsent[index], token in self._end_ids
+        unsent.text += "" if ended else reply.add(token)
+        unsent.tokens += 1
+        unsent.log_likelihood += log_probability
+        if over := ended or reply.stopped or last:
+            unsent.finish_reason = "stop" if ended or reply.stopped else "length"
+            unsent.text += reply.finish()
+        if over or (self._stream and unsent.text):
             self._unsent[index] = Delta(index)
-        return delta.finish_reason is None
+            self._send(unsent)
+        return not over
 
     def on_error(self, error: Exception) -> None:
         self._send(error)

@@ -21,7 +21,7 @@ class RemoteSampler:
     def __init__(self, url: str, model: str, tokenizer: Tokenizer, context_tokens: int) -> None:
         self.context_tokens = context_tokens
         self._model, self._tokenizer = model, tokenizer
-        self._special_ids = {tokenizer.decode([id]): id for id in tokenizer.special_ids}
+        self._special_ids = {tokenizer.spell(id): id for id in tokenizer.special_ids}
         self._http = httpx.AsyncClient(
             base_url=url,
             timeout=SILENCE_SECONDS,

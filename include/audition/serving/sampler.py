@@ -23,7 +23,7 @@ class SampleRequest:
     with_likelihood: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Delta:
     """More of one candidate. Its last delta has a finish reason."""
 

@@ -1,6 +1,7 @@
 """A predictor as a process: bind, load, answer, and drain on SIGTERM."""
 
 import asyncio
+import gc
 import socket
 from pathlib import Path
 
@@ -22,6 +23,7 @@ async def _serve(
     from audition.serving.loading import load_predictor
 
     predictor = await load_predictor(folder, config, settings)
+    gc.freeze()  # or else each full collection would halt the engine to walk torch's modules
     try:
         app = predictor_app(predictor, device_name(config.device))
         await run_server(app, listener, settings.drain_seconds)

@@ -48,11 +48,12 @@ def _draw(values: Tensor, sampling: Sampling, draws: Tensor) -> Tensor:
 
 def _penalized(logits: Tensor, sampling: Sampling, written: list[list[int]]) -> Tensor:
     """OpenAI's penalties, which count the reply's own tokens and not the prompt's."""
-    penalties = torch.zeros_like(logits)
-    for row, tokens in zip(penalties, written, strict=True):
-        seen, counts = torch.tensor(tokens, dtype=torch.long).unique(return_counts=True)
-        row[seen] = (sampling.presence_penalty + sampling.frequency_penalty * counts).to(row)
-    return logits - penalties
+    width = logits.shape[1]
+    places = [row * width + token for row, tokens in enumerate(written) for token in tokens]
+    seen, counts = torch.tensor(places, dtype=torch.long).unique(return_counts=True)
+    gains = -(sampling.presence_penalty + sampling.frequency_penalty * counts.float())
+    seen, gains = (each.to(logits.device, non_blocking=True) for each in (seen, gains))
+    return logits.flatten().index_add(0, seen, gains).view_as(logits)
 
 
 def _top(logits: Tensor, k: int) -> tuple[Tensor, Tensor]:

@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from queue import SimpleQueue
 from threading import Thread
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -22,9 +22,16 @@ class Runner(Protocol):
         """Set aside all the memory that it can come to need, or say that it must wait."""
 
     def step(self, generations: list[Generation]) -> dict[Generation, Tensor]:
-        """Logits for each live candidate, or one row for all. None while a prompt is being read."""
+        """Logits for each live candidate. A prompt has none until its end, and then one row."""
 
     def release(self, generation: Generation) -> None: ...
+
+
+class Choices(NamedTuple):
+    """For each live candidate of some generations."""
+
+    tokens: Tensor
+    log_probabilities: Tensor
 
 
 class Scheduler:
@@ -78,9 +85,9 @@ class Scheduler:
         alike: dict[Sampling, list[Generation]] = defaultdict(list)
         for generation in logits:
             alike[generation.sampling].append(generation)
-        for generations in alike.values():
-            rows = [logits[each].expand(len(each.live), -1) for each in generations]
-            _extend_alike(generations, torch.cat(rows) if rows[1:] else rows[0].contiguous())
+        # A GPU is given every group's work before its first answer is waited for.
+        for choices, group in [(_choose(group, logits), group) for group in alike.values()]:
+            _hand_out(choices, group)
 
     def _retire(self) -> None:
         for generation in [each for each in self._running if each.is_over]:
@@ -88,18 +95,25 @@ class Scheduler:
             self._runner.release(generation)
 
 
-def _extend_alike(generations: list[Generation], logits: Tensor) -> None:
-    candidates = [candidate for each in generations for candidate in each.live]
-    draws = torch.tensor([each.random.random() for each in candidates], device=logits.device)
-    tokens = sample(logits, generations[0].sampling, [each.tokens for each in candidates], draws)
-    if any(each.with_likelihood for each in generations):
-        log_p = logits.log_softmax(-1).gather(1, tokens.clamp_min(0)[:, None])[:, 0].tolist()
-    else:
-        log_p = [0.0] * len(candidates)
-    chosen, end = tokens.tolist(), 0
+def _choose(alike: list[Generation], logits: dict[Generation, Tensor]) -> Choices:
+    parts = [
+        logits[each] if each.written else logits[each].repeat(len(each.live), 1) for each in alike
+    ]
+    rows = torch.cat(parts) if parts[1:] else parts[0]
+    candidates = [candidate for each in alike for candidate in each.live]
+    draws = torch.tensor([each.random.random() for each in candidates])
+    written = [each.tokens for each in candidates]
+    tokens = sample(rows, alike[0].sampling, written, draws.to(rows.device, non_blocking=True))
+    if not any(each.with_likelihood for each in alike):
+        return Choices(tokens, torch.zeros(len(candidates)))
+    return Choices(tokens, rows.log_softmax(-1).gather(1, tokens.clamp_min(0)[:, None])[:, 0])
+
+
+def _hand_out(choices: Choices, generations: list[Generation]) -> None:
+    tokens, log_probabilities, end = choices.tokens.tolist(), choices.log_probabilities.tolist(), 0
     for generation in generations:
         own = slice(end, end := end + len(generation.live))
-        if NO_TOKEN in chosen[own]:
+        if NO_TOKEN in tokens[own]:
             generation.fail(NotANumber())
         else:
-            generation.extend(chosen[own], log_p[own])
+            generation.extend(tokens[own], log_probabilities[own])

@@ -13,15 +13,19 @@ class Reply:
     def __init__(self, tokenizer: Tokenizer, stop_words: Sequence[str]) -> None:
         self.stopped = False
         self._tokenizer, self._stop_words = tokenizer, stop_words
+        self._unsure = {UNFINISHED, *(word[0] for word in stop_words)}
         self._undecoded: list[int] = []
         self._held = ""
         # Special tokens can be stop words, so they are matched with the rest and hidden only later.
         self._hidden: list[bool] = []
 
     def add(self, token: int) -> str:
+        text = self._tokenizer.spell(token)
         if token in self._tokenizer.special_ids:
             self._decode()
-            self._hold(self._tokenizer.decode([token]), hidden=True)
+            self._hold(text, hidden=True)
+        elif not (self._held or self._undecoded) and self._unsure.isdisjoint(text):
+            return text  # as most tokens are, and the engine waits for this
         else:
             self._undecoded.append(token)
             text = self._tokenizer.decode(self._undecoded)

@@ -7,6 +7,7 @@ hides it, the normalizer then removes the break, and the characters are encoded 
 import json
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -41,6 +42,7 @@ class Tokenizer:
         self.longest_token_chars = max(map(len, self._backend.get_vocab()))
         self._anchor = self._backend.encode("a", add_special_tokens=False).ids
         self._anchor_chars = len(self._backend.decode(self._anchor))
+        self.spell = cache(lambda token: self.decode([token]))
         bos = self.pretrained.bos_token_id
         self._bos = bos if self._backend.encode("a").ids[:1] == [bos] else None
 
