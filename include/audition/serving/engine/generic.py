@@ -55,8 +55,9 @@ class GenericModel:
 
     def next_logits(self, tokens: list[list[int]], cache: Any) -> tuple[Tensor, Any]:
         ids = torch.tensor(tokens, device=self._model.device)
-        output = self._model(ids, past_key_values=cache, use_cache=True, **self._last_only)
-        return output.logits[:, -1].float(), output.get("past_key_values")
+        output = self._model(ids, cache=cache, use_cache=True, **self._last_only)
+        cache = output.get("cache")
+        return output.logits[:, -1].float(), cache if hasattr(cache, "reorder_cache") else None
 
 
 @dataclass
