@@ -16,7 +16,7 @@ class ServingSettings(SettingsGroup):
     """The reward model that `reward_model: default` stands for."""
     engine: Literal["auto", "builtin", "vllm"] = "auto"
     """What samples on Kubernetes. `auto` is `vllm` for a model that needs several GPUs."""
-    max_requests: int = Field(64, ge=1)
+    max_requests: int = Field(256, ge=1)
     """How many requests a service holds at once, running or waiting. One more gets a 429."""
     drain_seconds: int = Field(25, ge=0)
     """How long a service that is told to stop goes on answering the requests that it holds."""
