@@ -1,11 +1,13 @@
 import subprocess
 import sys
 
+import psycopg
 import pytest
+from alembic import command
 from sqlalchemy import text
 
 from audition.errors import Blocked, Unavailable
-from audition.registry import submissions
+from audition.registry import schema, submissions
 from audition.registry.database import Registry
 
 OPEN = """
@@ -55,3 +57,39 @@ def test_an_outage_is_ours_to_retry_and_shows_no_password(postgres):
         postgres.start()
     assert "hunter2" not in str(outage.value)
     assert registry.instance_id
+
+
+def test_a_database_with_too_many_connections_is_ours_to_retry(postgres):
+    with psycopg.connect(url := postgres.new_database(), autocommit=True) as connection:
+        connection.execute("CREATE ROLE rationed LOGIN CONNECTION LIMIT 0")
+    with pytest.raises(Unavailable, match="too many connections"):
+        Registry.open(url.replace("audition@", "rationed@"))
+
+
+def test_a_writer_that_falls_silent_loses_its_lock_and_its_changes(postgres, monkeypatch):
+    registry = Registry.open(postgres.new_database())
+    monkeypatch.setattr("audition.registry.database.SILENCE_SECONDS", 1)
+    with pytest.raises(Unavailable), registry.writing() as frozen:
+        monkeypatch.setattr("audition.registry.database.SILENCE_SECONDS", 600)
+        submissions.add(frozen, "first", "ada", "a/b", None)
+        with registry.writing() as session:
+            submissions.add(session, "second", "ada", "c/d", None)
+    with registry.reading() as session:
+        assert [it.id for it in submissions.with_status(session, "pending")] == ["c-d_v1"]
+    registry.engine.dispose()
+
+
+def test_what_the_first_schema_holds_is_whole_after_an_upgrade(database_url, monkeypatch):
+    upgrade = command.upgrade
+    with monkeypatch.context() as older:
+        older.setattr(command, "upgrade", lambda config, _: upgrade(config, "0001"))
+        old = Registry.open(database_url)
+    with old.writing() as session:
+        assert not schema.is_current(session.connection())
+        token = submissions.add(session, "run", "ada", "a/b", None).token
+    with (new := Registry.open(database_url)).reading() as session:
+        assert schema.is_current(session.connection())
+        assert (submissions.get(session, "a-b_v1").token, new.instance_id) == (
+            token,
+            old.instance_id,
+        )

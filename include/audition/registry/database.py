@@ -17,6 +17,8 @@ from audition.registry import schema
 from audition.registry.tables import Instance
 
 LOCK_WAIT_SECONDS = 30
+# When a machine vanishes, its connections are not closed: each side must stop waiting by itself.
+SILENCE_SECONDS = 60
 _ADVISORY_LOCK = int.from_bytes(b"audition")
 
 
@@ -51,6 +53,9 @@ class Registry:
         with self._transaction() as session:
             if self.engine.name == "sqlite":
                 session.execute(text("BEGIN IMMEDIATE"))
+            else:
+                patience = f"idle_in_transaction_session_timeout = '{SILENCE_SECONDS}s'"
+                session.execute(text(f"SET LOCAL {patience}"))
             yield session
 
     @contextmanager
@@ -71,17 +76,23 @@ class Registry:
             with Session(self.engine, expire_on_commit=False) as session, session.begin():
                 yield session
         except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
-            reason = str(getattr(error, "orig", error)).partition("\n")[0]
-            raise Unavailable(
-                f"The registry is not answering: {reason}.",
-                "Check the database that AUDITION_DATABASE_URL names.",
-            ) from error
+            raise _not_answering(error) from error
         except exc.DatabaseError as error:
+            if error.connection_invalidated:
+                raise _not_answering(error) from error
             if type(error) is not exc.DatabaseError:
                 raise  # a subclass is about the statement, and not the database
             raise Blocked(
                 f"The registry cannot be read: {error.orig}.", "Restore it as docs/runbook.md says."
             ) from error
+
+
+def _not_answering(error: exc.SQLAlchemyError) -> Unavailable:
+    reason = str(getattr(error, "orig", error)).partition("\n")[0]
+    return Unavailable(
+        f"The registry is not answering: {reason}.",
+        "Check the database that AUDITION_DATABASE_URL names.",
+    )
 
 
 def _create_engine(location: str) -> Engine:
@@ -99,7 +110,12 @@ def _create_engine(location: str) -> Engine:
             url.set(drivername="postgresql+psycopg"),
             pool_pre_ping=True,
             hide_parameters=True,
-            connect_args={"connect_timeout": 10},
+            connect_args={
+                "connect_timeout": 10,
+                "keepalives_idle": 10,
+                "keepalives_interval": 10,
+                "tcp_user_timeout": 1000 * SILENCE_SECONDS,
+            },
         )
     if url.get_backend_name() != "sqlite" or not url.database:
         raise unusable
