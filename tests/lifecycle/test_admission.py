@@ -1,9 +1,11 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from audition.errors import Rejected
+from audition.errors import Blocked, Rejected
 from audition.lifecycle import admission
+from audition.lifecycle.run import Superseded
 from audition.submission.status import Stage
 from tests.support.lifecycle import World
 
@@ -53,18 +55,60 @@ def test_a_model_that_can_never_fit_is_refused(tmp_path, tiny_model, monkeypatch
         World(tmp_path, tiny_model).admit()
 
 
-def test_fifty_submissions_take_two_slots_in_order_of_arrival(world):
-    ids = [world.enqueue() for _ in range(50)]
-    granted = []
-    while waiting := [each for each in ids if each not in granted]:
+@pytest.mark.parametrize("slots", [1, 2])
+def test_fifty_submissions_take_their_slots_in_order_of_arrival(
+    tmp_path, tiny_model, database_url, slots
+):
+    world = World(tmp_path, tiny_model, database_url, slots=slots)
+    waiting = [world.enqueue() for _ in range(50)]
+    while waiting:
         # The latest arrivals ask first, and must still be served last.
         answers = {each: world.take_slots(each) for each in reversed(waiting[:5])}
-        assert [each for each in waiting[:5] if answers[each] is None] == waiting[:2]
-        assert all("in the queue" in answers[each] for each in waiting[2:5])
-        for each in waiting[:2]:
-            granted.append(each)
+        served, waiting = waiting[:slots], waiting[slots:]
+        assert {each for each in answers if answers[each] is None} == set(served)
+        assert all("in the queue" in answers[each] for each in answers.keys() - served)
+        for each in served:
             world.tear_down(each)
-    assert world.slots().free == 2
+    assert world.slots().free == slots
+    world.registry.engine.dispose()
+
+
+def test_those_far_back_in_the_queue_wait_without_the_lock(world):
+    *_, last = [world.enqueue() for _ in range(3)]
+    assert "Number 3" in world.take_slots(last)
+    run = world.run(last, Stage.SLOT)
+    with world.registry.writing():
+        assert admission.take_slots(run)
+    world.deactivate(last)
+    with pytest.raises(Superseded):
+        admission.take_slots(run)
+
+
+def test_a_full_queue_refuses_a_newcomer_and_blames_nobody(tmp_path, tiny_model):
+    world, conf = World(tmp_path, tiny_model, max_pending=1), {"model_repo": "a/b"}
+    first = admission.register(world.platform, "first", "ada", conf)
+    with pytest.raises(Blocked, match="MAX_PENDING"):
+        admission.register(world.platform, "second", "ada", conf)
+    assert world.row(admission.fail_run(world.platform, "second")).failure.fault == "operator"
+    assert admission.register(world.platform, "first", "ada", conf) == first
+    world.deactivate(first)
+    assert admission.register(world.platform, "second", "ada", conf) == "a-b_v3"
+
+
+@pytest.mark.parametrize(
+    ("extra", "words"),
+    [
+        ({"x" * 2**20: 0}, "larger than the limit"),
+        (dict.fromkeys(map(str, range(50_000)), 0), "no such key"),
+        ({"formatter": {"bot_template": json.loads("[" * 200 + "]" * 200)}}, "valid string"),
+    ],
+    ids=["long", "wide", "deep"],
+)
+def test_a_conf_past_the_limits_leaves_a_short_record(tmp_path, tiny_model, extra, words):
+    world = World(tmp_path, tiny_model)
+    with pytest.raises(Rejected, match=words):
+        admission.register(world.platform, "r", "ada", {"model_repo": "a/b"} | extra)
+    assert len(str(world.row(admission.fail_run(world.platform, "r")).failure)) < 5000
 
 
 def test_a_wait_names_who_holds_the_slots(world):

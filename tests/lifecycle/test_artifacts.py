@@ -52,6 +52,26 @@ def test_an_artifact_pinned_after_the_plan_to_collect_it_survives(world):
     assert len(world.artifacts()) == 1
 
 
+def test_an_artifact_collected_just_before_its_pin_is_made_again(world, monkeypatch, tmp_path):
+    world.tear_down(world.deploy())
+    steps, store = world.plan(), world.platform.store
+    objects = store.objects
+
+    def list_and_then_collect(prefix):
+        monkeypatch.setattr(store, "objects", objects)
+        intact = list(objects(prefix))
+        world.apply(steps)
+        return intact
+
+    submission_id = world.admit()
+    monkeypatch.setattr(store, "objects", list_and_then_collect)
+    world.quantize(submission_id)
+    world.serve(submission_id)
+    artifact = world.cluster.workloads[world.service_of(submission_id)].job.artifact
+    assert world.artifacts() == {artifact} != {steps[0].subject}
+    fetch_artifact(store, artifact, tmp_path)
+
+
 def test_a_collected_artifact_is_made_again(world):
     world.tear_down(world.deploy())
     world.reconcile()

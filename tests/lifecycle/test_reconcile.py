@@ -1,6 +1,8 @@
 import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
+from subprocess import check_call
 from unittest.mock import Mock
 
 import pytest
@@ -14,6 +16,7 @@ from audition.registry.columns import now
 from audition.submission.runs import Dag, RunState
 from audition.submission.status import Stage
 from tests.support.lifecycle import World
+from tests.support.postgres import find_programs
 
 
 def make_due(world, submission_id):
@@ -157,15 +160,25 @@ def test_an_empty_registry_reports_what_it_finds_and_removes_none_of_it(world, t
     assert world.artifacts() >= {next(iter(world.cluster.workloads.values())).job.artifact}
 
 
-def test_a_restored_backup_spares_what_it_has_forgotten(tmp_path, tiny_model):
-    world = World(tmp_path, tiny_model, artifact_keep_hours=0)
+def restored_copy(database_url, folder, request):
+    """Backed up and restored as the runbook says. Gives the copy's URL."""
+    backup = folder / "backup"
+    if database_url.startswith("sqlite"):
+        with closing(sqlite3.connect(folder / "registry.db")) as live:
+            live.execute("VACUUM INTO ?", [str(backup)])
+        return f"sqlite:///{backup}"
+    url, programs = request.getfixturevalue("postgres").new_database(), find_programs()
+    check_call([programs / "pg_dump", "--format=custom", f"--file={backup}", database_url])
+    check_call([programs / "pg_restore", f"--dbname={url}", backup])
+    return url
+
+
+def test_a_restored_backup_spares_what_it_has_forgotten(world, database_url, tmp_path, request):
     world.tear_down(world.deploy())
-    with sqlite3.connect(tmp_path / "registry.db") as live:
-        live.execute("VACUUM INTO ?", [str(tmp_path / "backup.db")])
+    url = restored_copy(database_url, tmp_path, request)
     world.deploy()  # reuses the artifact that the backup believes to be unused
     world.deploy(profile="none")
-    url = f"sqlite:///{tmp_path / 'backup.db'}"
-    restored = World(tmp_path, tiny_model, url, world.cluster, artifact_keep_hours=0)
+    restored = World(tmp_path, world.model, url, world.cluster, artifact_keep_hours=0)
     restored.reconcile()
     assert (len(world.cluster.workloads), len(world.artifacts())) == (2, 2)
     assert len(restored.alerts()) == 3

@@ -1,10 +1,11 @@
 """From a run's conf to a planned submission that holds its slots, or to a failed one."""
 
+import json
 from collections.abc import Mapping
 
 from sqlalchemy.orm import Session
 
-from audition.errors import Rejected, Unavailable
+from audition.errors import AuditionError, Blocked, Rejected, Unavailable
 from audition.lifecycle.platform import Platform
 from audition.lifecycle.preflight import make_plan, require_room
 from audition.lifecycle.run import Run
@@ -15,7 +16,7 @@ from audition.registry.tables import Submission
 from audition.submission.failure import Failure
 from audition.submission.naming import size_label
 from audition.submission.spec import Spec
-from audition.submission.status import Status
+from audition.submission.status import Stage, Status
 from audition.submission.validation import parse
 
 INTERRUPTED = Failure.of(
@@ -24,13 +25,15 @@ INTERRUPTED = Failure.of(
     )
 )
 OVER = (Status.FAILED, Status.TORNDOWN)
+MAX_CONF_BYTES = 2**20
 
 
 def register(platform: Platform, run_id: str, user: str, conf: Mapping[str, object]) -> str:
     """The run's submission. A conf that is refused gets a record too, to carry the reason."""
-    spec, refusal = None, None
+    spec = None
+    refusal: AuditionError | None = None
     try:
-        spec = parse(Spec, conf)
+        spec = _spec_of(conf)
     except Rejected as error:
         refusal = error
     source = spec.model_repo if spec else ascii(conf.get("model_repo"))[:200].strip("'")
@@ -38,12 +41,32 @@ def register(platform: Platform, run_id: str, user: str, conf: Mapping[str, obje
         submission = submissions.of_run(session, run_id)
         # A run that is cleared, or whose id is used again, may stand for a new submission.
         if submission is None or submission.status in OVER or submission.spec != spec:
+            refusal = refusal or _queue_is_full(session, platform.settings.lifecycle.max_pending)
             submission = submissions.add(session, run_id, user, source, spec)
         if refusal:
             submission.setback = Failure.of(refusal)
     if refusal:
         raise refusal
     return submission.id
+
+
+def _spec_of(conf: Mapping[str, object]) -> Spec:
+    if len(json.dumps(conf)) > MAX_CONF_BYTES:
+        raise Rejected(
+            f"The conf is larger than the limit of {MAX_CONF_BYTES:,} bytes.",
+            "Send only the keys that docs/submitting.md lists.",
+        )
+    return parse(Spec, conf)
+
+
+def _queue_is_full(session: Session, limit: int) -> Blocked | None:
+    """A queue that filled the triggerer would keep out the teardowns that it waits for."""
+    if submissions.count_pending(session) < limit:
+        return None
+    return Blocked(
+        f"The queue is at its limit of {limit:,} pending submissions.",
+        "Resubmit it later, or have the operator raise AUDITION_LIFECYCLE_MAX_PENDING.",
+    )
 
 
 def preflight(run: Run) -> None:
@@ -68,6 +91,8 @@ def preflight(run: Run) -> None:
 def take_slots(run: Run) -> str | None:
     """All of the submission's slots at once, in order of arrival."""
     capacity = run.platform.capacity
+    if _is_far_back(run, capacity.slots):
+        return "Those ahead of it in the queue will take every slot."
     with run.changing() as (session, submission):
         lease = slots.service_lease(session, submission.id)
         if lease.granted_at:
@@ -80,6 +105,14 @@ def take_slots(run: Run) -> str | None:
         granted = f"Holding {lease.slots} of the {capacity.slots} slots."
         submissions.tell(session, submission, granted, run.stage)
     return None
+
+
+def _is_far_back(run: Run, capacity: int) -> bool:
+    """Everyone who waits asks each second. Only the first few take the lock and read the queue."""
+    with run.platform.registry.reading() as session:
+        it = submissions.get(session, run.submission_id)
+        queued = (it.status, it.stage) == (Status.PENDING, Stage.SLOT)
+        return queued and submissions.count_pending(session, before=it.number) >= capacity
 
 
 def fail_run(platform: Platform, run_id: str) -> str | None:

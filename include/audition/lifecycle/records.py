@@ -17,7 +17,7 @@ from audition.submission.story import Story, StoryEvent
 
 def record(platform: Platform, session: Session, submission: Submission) -> Record:
     queued = submission.status == Status.PENDING and submission.stage == Stage.SLOT
-    slots = Slots.read(session, platform.capacity.slots) if queued else None
+    slots = _slots(platform, session) if queued else None
     return Record(
         submission_id=submission.id,
         developer_uid=submission.developer_uid,
@@ -51,6 +51,14 @@ def record(platform: Platform, session: Session, submission: Submission) -> Reco
 def story(session: Session, submission: Submission) -> Story:
     events = submissions.events(session, submission.id)
     return Story(events=[StoryEvent.model_validate(event) for event in events])
+
+
+def _slots(platform: Platform, session: Session) -> Slots:
+    """Read once for a whole list of records."""
+    if "slots" not in session.info:
+        session.info["slots"] = Slots.read(session, platform.capacity.slots)
+    slots: Slots = session.info["slots"]
+    return slots
 
 
 def _picked(report: dict[str, Any] | None, *names: str) -> dict[str, Any]:

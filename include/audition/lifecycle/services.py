@@ -4,6 +4,7 @@ import asyncio
 
 from audition.backends.backend import ServiceState, Workload
 from audition.backends.capacity import GIB
+from audition.backends.memory import service_host_bytes
 from audition.clients.predictor import answers
 from audition.errors import Unavailable
 from audition.lifecycle import workloads
@@ -35,7 +36,7 @@ def start(platform: Platform, submission: Submission, token: str) -> None:
         key=job_key(prefix),
         job=job,
         gpus=plan.slots if config.device == "cuda" else 0,
-        memory_bytes=plan.memory_bytes,
+        memory_bytes=service_host_bytes(plan.checkpoint, plan.quantization.artifact_bytes, config),
         disk_bytes=plan.quantization.artifact_bytes + reward_bytes + GIB,
     )
     platform.backend.start(workload)

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, islice
 from typing import Self
 
 from sqlalchemy import select
@@ -44,19 +46,15 @@ class Slots:
 
     def shortage(self, submission_id: str) -> int:
         """How many slots must come free before it starts without passing anyone ahead of it."""
-        wanted = 0
-        for lease in self.queue:
-            wanted += lease.slots
-            if lease.submission_id == submission_id:
-                return max(wanted - self.free, 0)
-        return 0
+        _, wanted = self._places.get(submission_id, (0, self.free))
+        return max(wanted - self.free, 0)
 
     def waits_for(self, submission_id: str) -> str | None:
-        if submission_id not in (order := [lease.submission_id for lease in self.queue]):
+        if submission_id not in self._places:
             return None
-        place = order.index(submission_id) + 1
+        place, _ = self._places[submission_id]
         if not (shortage := self.shortage(submission_id)):
-            ahead = [each for each in order[: place - 1] if each in self.unplanned]
+            ahead = [each for each in islice(self._places, place - 1) if each in self.unplanned]
             return f"{ahead[0]} came first, and is still in preflight." if ahead else None
         holders = ", ".join(dict.fromkeys(lease.submission_id for lease in self.held))
         return (
@@ -64,6 +62,12 @@ class Slots:
             f"slots come free. They are held by {holders or 'those ahead of it'}. "
             "Retiring or deactivating a model frees its slots."
         )
+
+    @cached_property
+    def _places(self) -> dict[str, tuple[int, int]]:
+        """Each one's number in the queue, and the slots that it and those ahead of it want."""
+        wanted = enumerate(accumulate(lease.slots for lease in self.queue), 1)
+        return dict(zip((lease.submission_id for lease in self.queue), wanted, strict=True))
 
 
 def leases(session: Session, submission_id: str) -> Sequence[Lease]:

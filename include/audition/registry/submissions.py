@@ -68,6 +68,12 @@ def with_status(session: Session, *statuses: Status) -> Sequence[Submission]:
     return session.scalars(query.order_by(Submission.number)).all()
 
 
+def count_pending(session: Session, *, before: int | None = None) -> int:
+    """`before` is a submission's number."""
+    query = select(func.count()).where(Submission.status == Status.PENDING)
+    return session.scalars(query.where(Submission.number < before) if before else query).one()
+
+
 def change_status(
     session: Session,
     submission: Submission,

@@ -14,7 +14,7 @@ class GatewaySettings(SettingsGroup):
     """What one API key may send to one gateway. It may save up ten seconds' worth."""
     max_request_bytes: PositiveInt = 2**20
     """The largest request body."""
-    max_calls_per_model: PositiveInt = 256
+    max_calls_per_model: PositiveInt = 512
     """How many calls one gateway has under way to one model. It bounds what a frozen one costs."""
     chat_timeout_seconds: PositiveFloat = 300
     """How long a chat waits for a model that sends nothing."""

@@ -1,11 +1,13 @@
-"""`AUDITION_LIFECYCLE_*`: deadlines, retries and keep periods."""
+"""`AUDITION_LIFECYCLE_*`: the queue, deadlines, retries and keep periods."""
 
-from pydantic import PositiveFloat
+from pydantic import PositiveFloat, PositiveInt
 
 from audition.settings.group import SettingsGroup
 
 
 class LifecycleSettings(SettingsGroup):
+    max_pending: PositiveInt = 500
+    """How many submissions may be pending. Keep it well under Airflow's `[triggerer] capacity`."""
     job_timeout_seconds: PositiveFloat = 4 * 3600
     """How long one quantization, stress check, profile or score may run."""
     ready_timeout_seconds: PositiveFloat = 1800

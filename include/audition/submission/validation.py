@@ -12,6 +12,8 @@ from audition.errors import Problem, Rejected
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
+MAX_PROBLEMS = 20
+
 
 class Input(BaseModel):
     """Something that a person wrote: an unknown key is a mistake, not an extension."""
@@ -30,7 +32,7 @@ def parse(model: type[ModelT], data: object) -> ModelT:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        raise Rejected.of(explain(model, item) for item in error.errors()) from None
+        raise Rejected.of(explain(model, item) for item in error.errors()[:MAX_PROBLEMS]) from None
 
 
 def explain(model: type[BaseModel], error: ErrorDetails) -> Problem:

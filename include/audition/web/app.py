@@ -8,12 +8,11 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from audition.errors import AuditionError, Problem, Rejected
-from audition.submission.validation import explain
+from audition.submission.validation import MAX_PROBLEMS, explain
 from audition.web.errors import error_response
 from audition.web.limits import BodyLimit
 
 MAX_BODY_BYTES = 2**20
-MAX_PROBLEMS = 20
 
 
 def create_app(title: str, max_body_bytes: int = MAX_BODY_BYTES, **options: Any) -> FastAPI:
