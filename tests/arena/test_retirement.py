@@ -3,6 +3,7 @@ from datetime import timedelta
 from threading import Barrier
 
 import pytest
+from sqlalchemy import select
 
 from audition.arena import ratings, retirement
 from audition.arena.voting import Ballot, cast_all
@@ -10,7 +11,7 @@ from audition.backends.local import free_port
 from audition.errors import Blocked
 from audition.registry import alerts, slots, submissions
 from audition.registry.columns import now
-from audition.registry.tables import Lease
+from audition.registry.tables import Alert, Lease
 from audition.settings.arena import ArenaSettings
 from audition.submission.battles import Panel, Winner
 from audition.submission.failure import Failure
@@ -101,10 +102,18 @@ def silence(registry, model):
     change(registry, model, service_url=f"http://127.0.0.1:{free_port()}")
 
 
+def let_pass(registry, **time):
+    with registry.writing() as session:
+        session.scalars(select(Alert)).one().raised_at -= timedelta(**time)
+
+
 def test_a_silent_model_is_no_survivor_and_raises_one_alert(registry, ladder, url):
     enqueue(registry, "challenger")
     silence(registry, ladder[0])
-    assert retire(registry, 3, KEEP_TWO) is retire(registry, 3, KEEP_TWO) is None
+    assert retire(registry, 3, KEEP_TWO) is None
+    assert open_alerts(registry) == []  # a restart may yet mend it
+    let_pass(registry, minutes=20)
+    assert retire(registry, 3, KEEP_TWO) is None
     assert open_alerts(registry) == [f"outage/{ladder[0]}"]
     change(registry, ladder[0], service_url=url)
     assert retire(registry, 3, KEEP_TWO) == ladder[2]
@@ -118,15 +127,11 @@ def test_a_silent_model_does_not_keep_a_beaten_one_in_its_slot(registry, ladder)
 
 
 def test_a_model_that_is_still_down_six_hours_after_its_alert_makes_room(registry, twins):
-    def hours_pass(hours):
-        with registry.writing() as session:
-            alerts.open_alerts(session)[0].raised_at -= timedelta(hours=hours)
-
     silence(registry, twins[0])
     assert retire(registry, 2) is None
-    hours_pass(5)
+    let_pass(registry, hours=6)
     assert retire(registry, 2) is None
-    hours_pass(1)
+    let_pass(registry, minutes=20)
     assert [retire(registry, 2), retire(registry, 2)] == [twins[0], None]
     assert open_alerts(registry) == []
 

@@ -20,6 +20,8 @@ from audition.submission.status import Status
 
 ACTOR = "auto_deactivate"
 _ALERTS = "outage/"
+# Time for `reconcile` to restart a service, and for the battles that it failed to age out.
+_ALERT_GRACE = outages.WINDOW + timedelta(minutes=10)
 
 
 def plan(registry: Registry, settings: ArenaSettings, slots: int) -> RetirementPlan:
@@ -126,5 +128,6 @@ def _report_outage(session: Session, scene: Scene, settings: ArenaSettings) -> N
             f"{model} fails its battles or does not answer, and a challenger waits. Read "
             f"`audition logs {model}`, then mend or deactivate it. Unless it is the champion, it "
             f"may be retired in {settings.max_outage_hours:g} hours.",
+            grace=_ALERT_GRACE,
         )
     alerts.resolve(session, _ALERTS, still_open=[_ALERTS + model for model in scene.failing])
