@@ -47,6 +47,7 @@ def test_vllm_starts_once_the_artifact_is_there_and_leaves_room_for_the_reward_m
         said, _ = vllm.communicate(timeout=120)
     assert said.startswith("the config\nserve ") and "$(" not in " ".join(command)
     assert "--tensor-parallel-size 2 --gpu-memory-utilization 0.8 --max-model-len 264" in said
+    assert f"--shutdown-timeout {settings.drain_seconds} " in said
 
 
 def save_gguf(folder, path):
@@ -79,7 +80,7 @@ def save_gguf(folder, path):
     writer.close()
 
 
-@pytest.mark.skipif(not shutil.which("llama-server"), reason="needs llama.cpp's llama-server")
+@pytest.mark.skipif(not (shutil.which("llama-server") or os.getenv("CI")), reason="needs llama.cpp")
 def test_another_openai_server_gives_the_replies_of_the_builtin_engine(tmp_path):
     folder = save_tiny_model(tmp_path / "model", dtype="float32", initializer_range=0.2)
     save_gguf(folder, tmp_path / "model.gguf")
@@ -105,6 +106,9 @@ def test_another_openai_server_gives_the_replies_of_the_builtin_engine(tmp_path)
                 assert ask(remote, **stop)["model_output"] == greedy["model_output"][:10]
                 several = remote.post("/v1/completions", json={"prompt": "a", "n": 4}).json()
                 assert len({choice["text"] for choice in several["choices"]}) == 4
+                seeded = {"prompt": "a", "seed": -1}
+                one, same = (remote.post("/v1/completions", json=seeded).json() for _ in range(2))
+                assert one["choices"] == same["choices"]
 
                 server.terminate()
                 server.wait()

@@ -58,7 +58,7 @@ class RemoteSampler:
         await self._http.aclose()
 
     def _body(self, request: SampleRequest) -> dict[str, Any]:
-        params = request.params
+        params, vocabulary = request.params, self._tokenizer.embedded_tokens
         # The server strips special tokens before it looks for stop words, so these go by id.
         stop_ids = {self._special_ids[w] for w in params.stopping_words if w in self._special_ids}
         if not request.ignore_eos:
@@ -69,24 +69,26 @@ class RemoteSampler:
             "prompt": request.prompt,
             "n": params.best_of,
             "max_tokens": params.max_output_tokens,
-            "top_k": min(params.top_k, self._tokenizer.embedded_tokens),
+            "top_k": min(params.top_k, vocabulary),
             "stop": params.stopping_words,
-            "stop_token_ids": sorted(stop_ids),
+            "stop_token_ids": sorted(id for id in stop_ids if id < vocabulary),
             "ignore_eos": request.ignore_eos,
             "logprobs": 1,  # which is also the only count of each candidate's tokens
             "stream": True,
         }
         if params.temperature < GREEDY_BELOW:  # vLLM refuses several candidates at temperature 0
             body |= {"temperature": 1, "top_k": 1}
-        return body if request.seed is None else body | {"seed": request.seed}
+        if request.seed is not None:
+            body["seed"] = request.seed % 2**31  # to the server, -1 is no seed
+        return body
 
 
 def _deltas(line: str) -> list[Delta]:
     if not line.startswith("data: {"):
         return []
     chunk = json.loads(line.removeprefix("data: "))
-    if "error" in chunk:
-        raise _refusal(500, json.dumps(chunk["error"]))
+    if error := chunk.get("error"):  # a stream has its status before the request is looked at
+        raise _refusal(error["code"], error["message"])
     return [_delta(choice) for choice in chunk["choices"]]
 
 

@@ -15,6 +15,11 @@ from audition.storage.store import Store
 SERVED_NAME = "model"
 MOST_GPU_SHARE = 0.9
 
+_VARIABLES = {
+    "VLLM_MAX_STOP_STRINGS": 64,  # its own limit is 4
+    "VLLM_HTTP_TIMEOUT_KEEP_ALIVE": 75,  # its own 5 s are also httpx's, and the two would race
+    "VLLM_NO_USAGE_STATS": 1,
+}
 _WAIT_THEN_RUN = 'until [ -e "$0/config.json" ]; do sleep 1; done; exec "$@"'
 
 
@@ -29,11 +34,12 @@ def vllm_command(config: PredictorConfig, settings: ServingSettings) -> list[str
         "--gpu-memory-utilization": gpu_share(config),
         "--max-model-len": context_tokens(config),
         "--generation-config": "vllm",  # or else the repo's own sampling defaults would apply
+        "--shutdown-timeout": settings.drain_seconds,  # or else SIGTERM would abort its requests
     }
     flags = [str(part) for option in options.items() for part in option]
     # The candidates of a request share its prefill through the prefix cache.
     serve = ["vllm", "serve", model, *flags, "--enable-prefix-caching"]
-    environment = ["env", "VLLM_MAX_STOP_STRINGS=64", "VLLM_NO_USAGE_STATS=1"]  # it allows 4
+    environment = ["env", *(f"{name}={value}" for name, value in _VARIABLES.items())]
     return ["sh", "-c", _WAIT_THEN_RUN, model, *environment, *serve]
 
 
