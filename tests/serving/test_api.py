@@ -7,6 +7,8 @@ import httpx
 import openai
 import pytest
 import torch
+from openai.types import Completion
+from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from audition.checkpoints.sources import Sources
@@ -16,6 +18,9 @@ from audition.settings.serving import ServingSettings
 from audition.submission.formatter import Formatter
 from tests.support.models import REWARD_MODEL, save_tiny_model
 from tests.support.predictor import SHORT, metric, predict, running_predictor, wait_until_held
+
+# The SDK says this of `completions.create`, which other servers and their clients still use.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
 
 PREDICT, CHAT, COMPLETE = "/v1/models/model:predict", "/v1/chat/completions", "/v1/completions"
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -52,6 +57,28 @@ def test_it_describes_itself_in_both_protocols(client, sdk):
     }
     assert client.get("/v1/models/model").json().items() >= expected.items()
     assert [model.id for model in sdk.models.list()] == [sdk.models.retrieve("model").id]
+    assert client.get("/").json()["status"] == "alive"
+
+
+def test_replies_have_the_types_of_the_openai_package(client):
+    whole = client.post(CHAT, json={"messages": HELLO}).json()
+    assert ChatCompletion.model_validate(whole, strict=True).id.startswith("chatcmpl-")
+    Completion.model_validate(client.post(COMPLETE, json={"prompt": "a"}).json(), strict=True)
+    asked = {"messages": HELLO, "stream": True, "stream_options": {"include_usage": True}}
+    *events, done = client.post(CHAT, json=asked).text.strip().split("\n\n")
+    *chunks, last = (json.loads(event.removeprefix("data: ")) for event in events)
+    assert done == "data: [DONE]" and ChatCompletionChunk.model_validate(last).usage
+    assert all(ChatCompletionChunk.model_validate(each) and not each["usage"] for each in chunks)
+
+
+def test_what_openai_clients_send_unasked_changes_nothing(sdk):
+    def reply(content, **options):
+        messages = [*HELLO, {"role": "assistant", "content": content, "refusal": None}, *HELLO]
+        return sdk.chat.completions.create(model="model", messages=messages, **options).choices
+
+    idle = {"store": False, "metadata": {"a": "b"}, "safety_identifier": "c", "logprobs": False}
+    plain = {"tools": [], "tool_choice": "none", "response_format": {"type": "text"}}
+    assert reply(None, top_p=0, **idle, **plain) == reply("", temperature=0)
 
 
 def test_every_way_of_asking_gives_the_greedy_reply_of_transformers(client, sdk, folder):
@@ -194,7 +221,11 @@ def test_every_problem_of_a_request_is_listed_with_its_remedy(client):
             "context of 32,768",
         ),
         (COMPLETE, '{"prompt": "a", "max_tokens": 32000, "n": 16}', 400, "more memory"),
-        (COMPLETE, '{"prompt": "a", "suffix": "b"}', 400, "no such key"),
+        (COMPLETE, '{"prompt": "a", "suffix": "b"}', 400, "suffix is not supported"),
+        (COMPLETE, '{"prompt": "a", "temprature": 1}', 400, "Did you mean temperature?"),
+        (COMPLETE, '{"prompt": ["a", "b"]}', 400, "a batch of prompts"),
+        (CHAT, json.dumps({"messages": HELLO, "tools": [{}]}), 400, "tools is not supported"),
+        (CHAT, '{"messages": [{"role": "user", "content": null}]}', 400, "content"),
     ],
     ids=lambda value: str(value)[:30],
 )

@@ -17,11 +17,12 @@ def predictor_app(predictor: Predictor, device: str) -> FastAPI:
     app.include_router(kserve.routes(predictor))
     app.include_router(openai.routes(predictor))
 
+    @app.get("/")
     @app.get("/health")
-    async def health() -> dict[str, bool]:
+    async def health() -> dict[str, object]:
         if not await predictor.sampler.is_alive():
             raise Unavailable("The engine has stopped.", "Restart the service.")
-        return {"ready": True}
+        return {"status": "alive", "ready": True}
 
     @app.get("/v1/models/{name}")
     async def describe(name: str) -> dict[str, object]:
@@ -30,7 +31,7 @@ def predictor_app(predictor: Predictor, device: str) -> FastAPI:
         shown = {"max_input_tokens", "max_output_tokens", "best_of"}
         return {
             "name": name,
-            **await health(),
+            "ready": (await health())["ready"],
             "engine": predictor.config.engine,
             "device": device,
             "device_count": predictor.config.device_count,

@@ -48,7 +48,7 @@ def routes(predictor: Predictor) -> APIRouter:
 class _Exchange:
     predictor: Predictor
     body: ChatRequest | CompletionRequest
-    id: str = field(default_factory=lambda: f"cmpl-{uuid4().hex}")
+    id: str = field(default_factory=lambda: uuid4().hex)
     created: int = field(default_factory=lambda: int(time.time()))
 
     async def respond(self, request: Request) -> Response:
@@ -62,14 +62,16 @@ class _Exchange:
         return JSONResponse(self._document(replies) | usage)
 
     async def _chunks(self) -> AsyncGenerator[Json]:
+        with_usage = self.body.stream_options and self.body.stream_options.include_usage
         with self.predictor.holding():
             question, tokens, begun = await self._question(), 0, set()
             async with aclosing(self.predictor.stream(question)) as deltas:
                 async for delta in deltas:
-                    yield self._document([delta], first=delta.index not in begun)
+                    chunk = self._document([delta], first=delta.index not in begun)
+                    yield chunk | {"usage": None} if with_usage else chunk
                     tokens += delta.tokens
                     begun.add(delta.index)
-        if self.body.stream_options and self.body.stream_options.include_usage:
+        if with_usage:
             yield self._document([]) | _usage(question, tokens)
 
     async def _question(self) -> Question:
@@ -87,11 +89,12 @@ class _Exchange:
         return replace(question, request=request, replies=body.n)
 
     def _document(self, replies: list[Delta], first: bool = True) -> Json:
-        kind = "text_completion"
+        kind, prefix = "text_completion", "cmpl"
         if isinstance(self.body, ChatRequest):
+            prefix = "chatcmpl"
             kind = "chat.completion.chunk" if self.body.stream else "chat.completion"
         return {
-            "id": self.id,
+            "id": f"{prefix}-{self.id}",
             "object": kind,
             "created": self.created,
             "model": self.predictor.config.name,
