@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 from audition.quantization.standalone import quantize_to_folder
 from audition.serving.sampler import ModelFailed
 from audition.submission.profiles import Profile
+from audition.web.limits import MAX_HEAD_BYTES
 from tests.support.cli import audition
 from tests.support.models import CHAT_MODEL, REWARD_MODEL, save_tiny_model
 from tests.support.predictor import predict, running_predictor, serve_command
@@ -45,6 +46,17 @@ def test_sigterm_finishes_the_reply_under_way(tiny_model, tmp_path):
             rest = r.read().decode()
         assert '"finish_reason": "length"' in rest and rest.endswith("data: [DONE]\n\n")
         assert process.wait(300) == 0
+
+
+def test_headers_that_never_end_are_cut_off(tiny_model):
+    with serve_command(tiny_model) as (_, url):
+        with socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=300) as client:
+            client.sendall(b"GET /health HTTP/1.1\r\nLong: ".ljust(MAX_HEAD_BYTES + 1, b"x"))
+            assert b"headers are over 65,536 bytes" in client.makefile("rb").read()
+        long = {"prompt": "a", "max_tokens": 1, "user": "x" * 10 * MAX_HEAD_BYTES}
+        assert httpx.post(
+            f"{url}/v1/completions", json=long, timeout=300, trust_env=False
+        ).is_success
 
 
 def test_a_port_in_use_is_named(tiny_model):

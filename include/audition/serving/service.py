@@ -1,9 +1,10 @@
 """A predictor as a process: bind, load, answer, and drain on SIGTERM."""
 
-import asyncio
 import gc
 import socket
 from pathlib import Path
+
+import uvloop
 
 from audition.serving.config import PredictorConfig
 from audition.settings.serving import ServingSettings
@@ -12,7 +13,7 @@ from audition.web import bind, run_server
 
 def serve(folder: Path, config: PredictorConfig, settings: ServingSettings) -> None:
     with bind(settings.host, settings.port) as listener:
-        asyncio.run(_serve(folder, config, settings, listener))
+        uvloop.run(_serve(folder, config, settings, listener))
 
 
 async def _serve(

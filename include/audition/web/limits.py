@@ -5,9 +5,32 @@ from pydantic_core import from_json
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from audition.errors import AuditionError, Rejected
 from audition.web.errors import TooLarge, error_response
+
+MAX_HEAD_BYTES = 2**16
+
+
+class HeadLimit(HttpToolsProtocol):
+    """Hangs up on a request line or headers that do not end, all of which uvicorn would keep."""
+
+    _head_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._head_bytes += len(data)
+        super().data_received(data)
+        if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"The headers are over {MAX_HEAD_BYTES:,} bytes. Send less.")
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        super().on_body(body)
 
 
 class BodyLimit:

@@ -8,6 +8,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from audition.errors import Unavailable
+from audition.web.limits import HeadLimit
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,7 @@ async def run_server(app: FastAPI, listener: socket.socket, drain_seconds: int) 
     options = uvicorn.Config(
         app,
         log_level="warning",
+        http=HeadLimit,
         ws="none",
         timeout_keep_alive=75,  # longer than clients keep theirs, so that they close first
         timeout_graceful_shutdown=drain_seconds,
