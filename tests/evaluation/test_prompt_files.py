@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from audition.errors import Rejected
@@ -20,6 +22,8 @@ def read(tmp_path, name, content):
         ("a.txt", f"{SAID[0]}\n{SAID[1]}"),
         ("prompts", f"\ufeff{SAID[0]}  \r\n\r\n{SAID[1]}\r\n"),
         ("a.jsonl", f'{{"prompt": "Well, say \\"hi\\"; then go"}}\n\n{{"Text": "{SAID[1]}"}}\n'),
+        ("a.json", json.dumps([{"prompt": text} for text in SAID], indent=2)),
+        ("a.json", json.dumps([{"messages": [{"role": "User", "content": it}]} for it in SAID])),
         ("a.csv", f"id,prompt\n1,{QUOTED}\n2,{SAID[1]}\n"),
         ("A.CSV", f"\ufeffOur prompts;\r\n;\r\nID; Prompt \r\n1;{QUOTED}\r\n;\r\n2;{SAID[1]}\r\n"),
         ("a.csv", f'sep=,\n"id","question"\n1,{QUOTED},\n2,{SAID[1]},\n'),
@@ -34,8 +38,15 @@ def test_files_as_people_save_them_give_the_same_prompts(tmp_path, name, content
 
 
 def test_a_table_can_hold_a_system_prompt_and_several_lines(tmp_path):
-    assert read(tmp_path, "a.csv", 'system,prompt\nBe brief.,"One\r\nTwo"\n') == [
+    assert read(tmp_path, "a.csv", 'system,prompt\nBe brief. ,"One\r\nTwo"\n') == [
         [("system", "Be brief."), ("user", "One\nTwo")]
+    ]
+
+
+def test_an_instruction_keeps_its_input(tmp_path):
+    assert read(tmp_path, "a.csv", "instruction,input\nTranslate.,Hello\nSing.,\n") == [
+        [("user", "Translate.\n\nHello")],
+        [("user", "Sing.")],
     ]
 
 
@@ -55,7 +66,8 @@ def test_a_recorded_chat_asks_for_its_last_reply_anew(tmp_path):
         ("a.jsonl", "[" * 100_000, "line 1.*not valid JSON"),
         ("a.jsonl", '{"input": "a"}', "line 1.*no prompt"),
         ("a.jsonl", '{"messages": [{"role": "system", "content": "a"}]}', "says nothing"),
-        ("a.json", '["a", "b"]', "one JSON object on each line"),
+        ("a.json", '["a", "b"]', "item 1.*not a JSON object"),
+        ("a.json", '[\n{"prompt": "a"},\n]', "line 3.*not valid JSON"),
         ("a.csv", "a,b\n1,2\n", "no prompt column"),
         ("a.csv", "id,prompt\n1,Well, then\n", "line 2.*more cells"),
         ("a.csv", 'id,prompt\n1,a\n2,"open\n3,b\n', "line 3.*not valid CSV"),

@@ -33,14 +33,24 @@ def test_json_with_tabs_and_escaped_emoji(tmp_path):
         (YAML.encode("utf-16"), "not UTF-8"),
         (b"model_repo: a/b\nmodel_repo: c/d", "more than once"),
         (b"model_repo: [", "not valid YAML.*line 1"),
+        (b"formatter:\n\tbot_template: x", r"line 2, '\\tbot_template: x'.*plain spaces"),
+        ("revision:\xa0main\nprofile: int8".encode(), "not valid YAML.*plain spaces"),
+        ("model_repo: a/b\u200b".encode(), r"invisible character '\\u200b'"),
+        ("model_repo: a/b\nmodel_name: a\u202eb".encode(), "invisible character"),
         (b"[" * 100_000, "not valid YAML"),
         (b"#" * 300_000, "larger than the limit"),
     ],
-    ids=range(6),
+    ids=range(10),
 )
 def test_a_bad_file_names_its_cause(tmp_path, data, cause):
     with pytest.raises(Rejected, match=cause):
         read(tmp_path / "spec.yaml", data)
+
+
+@pytest.mark.parametrize("name", ["Mechanic 👩\u200d🔧", "Best\xa0of\xa04", "通义\u3000二"])
+def test_a_name_may_be_written_as_people_write(tmp_path, name):
+    spec = read(tmp_path / "spec.yaml", f"model_repo: a/b\nmodel_name: {name}".encode())
+    assert spec.model_name == name
 
 
 def test_a_folder_is_relative_to_the_file_that_names_it(tmp_path):

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel, Field, field_validator
 
 from audition.errors import Rejected
-from audition.evaluation.records import Record, at_line, json_lines, table_rows
+from audition.evaluation.records import Record, at, filled_lines, json_records, table_rows
 from audition.submission.files import read_text
 from audition.submission.validation import invalid, parse
 
@@ -21,6 +21,11 @@ _BANK = Path(__file__).with_name("bank")
 class Message(BaseModel):
     role: Literal["system", "user", "assistant"]
     content: str = Field(max_length=100_000)
+
+    @field_validator("role", mode="before")
+    @classmethod
+    def _in_any_case(cls, role: object) -> object:
+        return role.strip().lower() if isinstance(role, str) else role
 
 
 class Prompt(BaseModel):
@@ -63,19 +68,18 @@ def builtin_prompts() -> list[Prompt]:
 
 
 def read_prompts(path: Path) -> list[Prompt]:
-    """The file's suffix says what it is: JSON lines, a table, or else a prompt on each line."""
+    """The file's suffix says what it is: JSON, a table, or else a prompt on each line."""
     text = read_text(path, max_bytes=MAX_FILE_BYTES)
     match path.suffix.lower():
         case ".jsonl" | ".ndjson" | ".json":
-            records = json_lines(text, path)
+            records = json_records(text, path)
         case ".csv" | ".tsv":
             records = table_rows(text, path, PROMPT_KEYS)
         case _:
-            lines = enumerate(text.split("\n"), 1)
-            records = ((number, {"prompt": line}) for number, line in lines if line.strip())
+            records = ((place, {"prompt": line}) for place, line in filled_lines(text))
     prompts = []
-    for number, record in records:
-        with at_line(path, number):
+    for place, record in records:
+        with at(path, place):
             prompts.append(_prompt(record))
     if not prompts:
         raise Rejected(f"{path} holds no prompts.", "Write one on each line.")
@@ -83,13 +87,18 @@ def read_prompts(path: Path) -> list[Prompt]:
 
 
 def _prompt(record: Record) -> Prompt:
-    fields = {key.lower(): value for key, value in record.items()}
+    fields = {
+        key.lower(): value.strip() if isinstance(value, str) else value
+        for key, value in record.items()
+    }
     if "messages" in fields:
         return parse(Prompt, fields)
     if (key := next((key for key in PROMPT_KEYS if key in fields), None)) is None:
         raise Rejected("It has no prompt.", 'Give it a "prompt", or a list of "messages".')
     said = fields[key]
-    messages = [{"role": "user", "content": said.strip() if isinstance(said, str) else said}]
+    if key == "instruction" and fields.get("input"):  # as in Alpaca's files
+        said = f"{said}\n\n{fields['input']}"
+    messages = [{"role": "user", "content": said}]
     if system := fields.get("system"):
         messages.insert(0, {"role": "system", "content": system})
     return parse(Prompt, {"messages": messages})

@@ -1,4 +1,4 @@
-"""The records of a JSONL or CSV file, each with the number of its line."""
+"""The records of a JSON, JSONL or CSV file, each with its place, such as `line 3`."""
 
 import csv
 import json
@@ -14,51 +14,63 @@ Record = dict[str, Any]
 
 HEADER_WITHIN_LINES = 20
 
+_JSON_REMEDY = "Write one JSON object on each line, or one array of objects."
+
 
 @contextmanager
-def at_line(path: Path, number: int) -> Iterator[None]:
+def at(path: Path, place: str) -> Iterator[None]:
     """Say where in a file the problems raised inside are."""
     try:
         yield
     except Rejected as error:
-        place = f"{path}, line {number}"
-        raise Rejected.of(replace(problem, field=place) for problem in error.problems) from None
+        where = f"{path}, {place}"
+        raise Rejected.of(replace(problem, field=where) for problem in error.problems) from None
 
 
-def json_lines(text: str, path: Path) -> Iterator[tuple[int, Record]]:
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
-            with at_line(path, number):
-                record = _json_object(line)
-            yield number, record
+def filled_lines(text: str) -> Iterator[tuple[str, str]]:
+    lines = enumerate(text.split("\n"), 1)
+    return ((f"line {number}", line) for number, line in lines if line.strip())
 
 
-def _json_object(line: str) -> Record:
-    remedy = "Write one JSON object on each line."
+def json_records(text: str, path: Path) -> Iterator[tuple[str, Record]]:
+    """An object on each line, or one array of them."""
+    if text.lstrip().startswith("["):
+        items = enumerate(_json(text, path), 1)
+        values = ((f"item {number}", item) for number, item in items)
+    else:
+        values = ((place, _json(line, path, place)) for place, line in filled_lines(text))
+    for place, value in values:
+        if not isinstance(value, dict):
+            raise Rejected("It is not a JSON object.", _JSON_REMEDY, f"{path}, {place}")
+        yield place, value
+
+
+def _json(text: str, path: Path, place: str | None = None) -> Any:
     try:
-        record = json.loads(line)
-        json.dumps(record, ensure_ascii=False).encode()  # half an emoji is JSON, but not text
+        value = json.loads(text)
+        json.dumps(value, ensure_ascii=False).encode()  # half an emoji is JSON, but not text
     except (ValueError, RecursionError) as error:
+        place = place or f"line {getattr(error, 'lineno', 1)}"
         reason = getattr(error, "msg", error)  # without the parser's own line number
-        raise Rejected(f"It is not valid JSON ({reason}).", remedy) from None
-    if not isinstance(record, dict):
-        raise Rejected("It is not a JSON object.", remedy)
-    return record
+        raise Rejected(
+            f"It is not valid JSON ({reason}).", _JSON_REMEDY, f"{path}, {place}"
+        ) from None
+    return value
 
 
-def table_rows(text: str, path: Path, columns: Sequence[str]) -> Iterator[tuple[int, Record]]:
+def table_rows(text: str, path: Path, columns: Sequence[str]) -> Iterator[tuple[str, Record]]:
     """The rows under the first line that names one of `columns`, keyed by lower-case headings."""
     lines = text.split("\n")
     start, separator, headings = find_header(lines, path, columns)
     body = (f"{line}\n" for line in lines[start:])
     rows = csv.reader(body, delimiter=separator, skipinitialspace=len(headings) > 1, strict=True)
     while True:
-        number = start + rows.line_num + 1
-        with at_line(path, number):
+        place = f"line {start + rows.line_num + 1}"
+        with at(path, place):
             if (cells := _next_row(rows, separator, len(headings))) is None:
                 return
         if "".join(cells).strip(f"{separator} \t\n"):
-            yield number, dict(zip(headings, cells, strict=False))
+            yield place, dict(zip(headings, cells, strict=False))
 
 
 def find_header(lines: list[str], path: Path, columns: Sequence[str]) -> tuple[int, str, list[str]]:

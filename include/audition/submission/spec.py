@@ -14,12 +14,19 @@ _HUB_PAGE = re.compile(r"https://(?:huggingface|hf)\.co/([^/]+/[^/]+)/?")
 
 
 def _one_line(text: str) -> str:
-    if not text.isprintable():
-        raise invalid("It holds a line break or a control character.", "Write it as one line.")
+    if unprintable := next((character for character in text if not character.isprintable()), None):
+        raise invalid(f"It holds the invisible character {unprintable!a}.", "Type it as one line.")
+    return text
+
+
+def _name(text: str) -> str:
+    """Any kind of space will do, and so will the joiners in emoji and in Persian."""
+    _one_line(re.sub(r"[\xa0\u2000-\u200a\u202f\u3000\u200c\u200d]", "", text))
     return text
 
 
 Line = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_one_line)]
+Name = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_name)]
 
 
 class Spec(Input):
@@ -30,7 +37,7 @@ class Spec(Input):
     """A Hugging Face repo id, an absolute folder or an s3:// prefix."""
     revision: Line | None = None
     """A branch, tag or commit of the repo. Empty means its main branch."""
-    model_name: Annotated[Line, Field(max_length=100)] | None = None
+    model_name: Name | None = None
     """The name to show on the leaderboard. Empty means the submission's id."""
     profile: Profile = Profile.AUTO
     """How to quantize. `auto` picks by device and fit."""

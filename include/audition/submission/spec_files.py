@@ -91,9 +91,22 @@ def _parse(text: str, what: str, *, as_json: bool) -> Any:
         return yaml.load(text, _TextLoader)
     except (ValueError, TypeError, RecursionError, yaml.YAMLError) as error:
         raise Rejected(
-            f"{what} is not valid {'JSON' if as_json else 'YAML'}: {' '.join(str(error).split())}.",
-            "Correct it there. A template or a stop word belongs in straight double quotes.",
+            f"{what} is not valid {'JSON' if as_json else 'YAML'}: {_reason(error, text)}.",
+            "Use plain spaces, and put a template or a stop word in straight double quotes.",
         ) from None
+
+
+def _reason(error: Exception, text: str) -> str:
+    """With the line as it really is, since the fault is often a character that cannot be seen."""
+    match error:
+        case json.JSONDecodeError(msg=problem, lineno=number):
+            pass
+        case yaml.MarkedYAMLError(problem=str(problem), problem_mark=yaml.Mark(index=index)):
+            number = text.count("\n", 0, index) + 1
+        case _:
+            return " ".join(str(error).split())
+    line = text.split("\n")[number - 1]
+    return f"{problem}, at line {number}, {line[:80]!r}"
 
 
 def _without_repeats(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
