@@ -9,12 +9,19 @@ from threading import Event
 
 import httpx
 import pytest
+from fastapi.testclient import TestClient
 
+from audition.console.app import create_console
+from audition.errors import Blocked
+from audition.lifecycle import measuring
 from audition.lifecycle.platform import Platform
 from audition.settings import Settings
+from audition.submission.failure import Failure
 from audition.submission.record import Record
+from audition.submission.status import Stage
 from tests.support.arena import deploy, enqueue, vote
 from tests.support.console import MARKUP, serving_console
+from tests.support.lifecycle import World
 from tests.support.waiting import eventually
 
 VIEWER = {"X-Viewer": "yes"}
@@ -91,6 +98,25 @@ def test_what_a_submitter_must_know_comes_first(http, world, role, told):
 def test_the_timeline_shows_where_it_stands(http, world, role, states):
     page = http.get(f"submissions/{world.ids[role]}").text
     assert re.findall(r'<li class="(\w+)">', page) == states
+
+
+def test_a_profile_runs_while_it_has_its_turn_and_has_failed_once_it_has_not(tmp_path, tiny_model):
+    world = World(tmp_path, tiny_model)
+    run = world.run(world.deploy(), Stage.PROFILE, "profile-run")
+    measuring.take_turn(run)
+    run.note_setback(Failure.of(Blocked("The replica has no memory.", "Give it more.")))
+    with serving_console(world.platform) as (url, _), httpx.Client(trust_env=False) as http:
+        running = http.get(address := f"{url}submissions/{run.submission_id}", timeout=300)
+        measuring.end_turn(run)
+        failed = http.get(address, timeout=300)
+    assert '<li class="running">' in running.text and "profile failed" not in running.text
+    assert '<li class="failed">' in failed.text
+    assert "Its profile failed A try failed: The replica has no memory." in words(failed)
+
+
+def test_the_console_can_be_served_on_its_own():
+    with TestClient(create_console(None, None, None)) as client:  # which sends it a lifespan scope
+        assert client.post("api/preview", headers={"Origin": "null"}).status_code == 403
 
 
 def test_the_fleet_shows_holders_queue_parked_teardowns_and_alerts(http, world):

@@ -37,7 +37,8 @@ class BrowserGuard:
             await send(message)
 
         app = self._app
-        if scope.get("method") not in SAFE_METHODS and _is_foreign(Headers(scope=scope)):
+        is_change = scope["type"] == "http" and scope["method"] not in SAFE_METHODS
+        if is_change and _is_foreign(Headers(scope=scope)):
             refusal = Forbidden("Another site asked for this change.", "Make it in the console.")
             app = error_response(scope["path"], refusal)
         await app(scope, receive, send_with_headers)

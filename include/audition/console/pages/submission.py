@@ -5,6 +5,7 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, Path, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel
+from sqlalchemy import select
 
 from audition.arena import ratings, standings
 from audition.console.access import PlatformDep, Reader
@@ -15,6 +16,7 @@ from audition.lifecycle import records
 from audition.quantization.result import QuantizeResult
 from audition.registry import submissions
 from audition.registry.columns import now
+from audition.registry.tables import Measurement
 from audition.submission.battles import Panel
 from audition.submission.reports import ProfileReport, SafetyReport
 from audition.submission.runs import Dag
@@ -33,11 +35,12 @@ def show_submission(
         submission = submissions.get(session, submission_id)
         record = records.record(platform, session, submission)
         story = records.story(session, submission)
+        measuring = select(Measurement.stage).filter_by(submission_id=submission.id)
         return page(
             "submission.html",
             record=record,
             story=story,
-            steps=timeline(record, story, now()),
+            steps=timeline(record, story, session.scalars(measuring).all(), now()),
             panel=panel,
             standing=standings.standing(session, platform.settings, submission.id, panel),
             history=standings.history(session, submission.id, panel),

@@ -1,5 +1,6 @@
 """A submission's stages: which are done, which is running, and how long each took."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -8,7 +9,7 @@ from audition.submission.record import Record
 from audition.submission.status import Stage, Status
 from audition.submission.story import Story
 
-State = Literal["done", "running", "unfinished", "failed", "cancelled", "waiting"]
+State = Literal["done", "running", "failed", "cancelled", "waiting"]
 
 TITLES = {
     Stage.REGISTER: "Register",
@@ -28,31 +29,37 @@ class Step:
     title: str
     state: State
     seconds: float | None = None
+    last_message: str | None = None
 
 
-def timeline(record: Record, story: Story, now: datetime) -> list[Step]:
+def timeline(
+    record: Record, story: Story, measuring: Collection[Stage], now: datetime
+) -> dict[Stage, Step]:
     """The stages that it reached and, while it lives, those still ahead of it."""
-    times, steps = {time.stage: time for time in story.stages}, []
+    times, steps = {time.stage: time for time in story.stages}, {}
+    last_messages = {event.stage: event.message for event in story.events}
     for stage, title in TITLES.items():
         if time := times.get(stage):
-            state = _state(record, story, stage)
+            state = _state(record, story, measuring, stage)
             so_far = (now - time.started_at).total_seconds()
-            steps.append(Step(title, state, so_far if state == "running" else time.seconds))
+            seconds = so_far if state == "running" else time.seconds
+            steps[stage] = Step(title, state, seconds, last_messages[stage])
         elif record.status.live and stage != Stage.TEARDOWN:
-            steps.append(Step(title, "waiting"))
+            steps[stage] = Step(title, "waiting")
     return steps
 
 
-def _state(record: Record, story: Story, stage: Stage) -> State:
+def _state(record: Record, story: Story, measuring: Collection[Stage], stage: Stage) -> State:
     if stage == Stage.TEARDOWN:
         if record.teardown_blocked:
             return "failed"
         return "running" if record.teardown_pending else "done"
     if stage in (Stage.PROFILE, Stage.SCORE):
-        # These have runs of their own, whose end the record does not hold: only their reports.
         if record.benchmark if stage == Stage.PROFILE else record.safety:
             return "done"
-        return "unfinished" if record.status.live else "cancelled"
+        if not record.status.live:
+            return "cancelled"
+        return "running" if stage in measuring else "failed"
     if stage != record.stage or any(event.status == Status.DEPLOYED for event in story.events):
         return "done"
     if record.status == Status.PENDING:
