@@ -16,6 +16,7 @@ from audition.arena.comparison import Match
 from audition.arena.judges import read_verdict
 from audition.cli.main import app
 from audition.console.access import Visitor
+from audition.console.api.arena import _EXPORTS
 from audition.console.app import create_console
 from audition.errors import Blocked, NotFound, Rejected, Unavailable
 from audition.lifecycle.platform import Platform
@@ -150,6 +151,19 @@ def test_a_judge_that_cannot_decide_casts_no_vote(compare, registry, answer, err
     assert stored_votes(registry) == 0
 
 
+def test_a_run_that_breaks_off_still_prints_its_json(compare, monkeypatch):
+    def decide(*_):
+        if not answers:
+            raise Blocked("The key has expired.", "Renew it.")
+        return answers.pop()
+
+    answers = ["tie", "tie"]
+    monkeypatch.setattr("audition.cli.voters._ask_at_the_terminal", decide)
+    done = CliRunner().invoke(app, [*map(str, compare), "--json"])
+    assert isinstance(done.exception, Blocked)
+    assert json.loads(done.stdout)["battles"] == 2
+
+
 def test_a_void_battle_is_counted_apart(compare, predictor):
     once = [failure(500, "Out of memory.")]
     predictor.script = lambda one: once.pop() if once and one["model"] == "bad_v1" else "Hi"
@@ -223,3 +237,14 @@ def test_a_key_is_shown_once_and_its_name_is_free_after_revoking():
     assert key not in str(listed)
     with pytest.raises(Rejected, match="cannot have this name"):
         run("keys", "revoke", "../champion")
+
+
+def test_the_export_is_written_as_it_arrives_and_a_break_is_an_error(monkeypatch, capsysbinary):
+    def half(*_, **__):
+        yield "model_a,model_b,winner\n"
+        raise Unavailable("The registry is not answering.", "Wait.")
+
+    monkeypatch.setitem(_EXPORTS, "csv", (half, "text/csv"))
+    with pytest.raises(Unavailable):
+        app(["votes"], standalone_mode=False)
+    assert capsysbinary.readouterr().out == b"model_a,model_b,winner\n"

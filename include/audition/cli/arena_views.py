@@ -65,7 +65,8 @@ def print_comparison(comparison: Comparison) -> None:
     verdict = f"{comparison.winner} won" if comparison.winner else "No clear winner"
     voter = f"model-labelled by {comparison.judge}" if comparison.judge else "voted on by you"
     void = f", and {comparison.void} void" if comparison.void else ""
-    return say(f"\n{verdict}. Battles: {comparison.battles} {voter}{void}.")
+    advice = "" if comparison.winner else " More battles would narrow the intervals."
+    return say(f"\n{verdict}. Battles: {comparison.battles} {voter}{void}.{advice}")
 
 
 def _entry_row(entry: Entry, grouped: bool) -> dict[str, object]:

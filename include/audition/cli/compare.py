@@ -54,12 +54,13 @@ def compare(
     ]
     contest = Contest(connect(), models)
     voter = choose_voter(judge, judge_url)
+    report = print_json if as_json else print_comparison
     try:
         contest.run(requests, voter)
     except (AuditionError, KeyboardInterrupt):
-        if contest.receipts and not as_json:  # these votes are stored, so say what they show
-            print_comparison(contest.result(voter))
+        if contest.receipts:  # these votes are stored, so say what they show
+            report(contest.result(voter))
         raise
-    (print_json if as_json else print_comparison)(contest.result(voter))
+    report(contest.result(voter))
     if uncounted := sum(not receipt.counted for receipt in contest.receipts):
         note(f"The leaderboard leaves out {uncounted}, past AUDITION_ARENA_MAX_VOTES_PER_VOTER.")

@@ -24,16 +24,21 @@ Wait = Annotated[bool, typer.Option("--wait", help="Follow it to the end.")]
 
 @app.command(rich_help_panel=PANEL)
 def check(spec: SpecArgument, changes: Changes = None, as_json: AsJson = False) -> None:
-    """Run preflight alone, with no stack: what would be served, and what it would need."""
-    from audition.checkpoints.sources import Sources
+    """Run preflight alone: what would be served, and what it would need. It needs no stack."""
+    from audition.cli.connection import connect
     from audition.cli.views import print_plan
-    from audition.lifecycle.preflight import make_plan
     from audition.settings import load_settings
     from audition.submission.spec_files import read_conf, to_spec
 
     settings, checked = load_settings(), to_spec(read_conf(spec), changes)
-    plan = make_plan(checked, settings, Sources(settings.allowed_roots or None))
-    report = checked.model_dump(include={"model_repo", "model_name"}) | plan.report()
+    if settings.url:  # its GPUs, folders and Hub token decide, not this machine's
+        plan = connect().post("/preflight", checked.model_dump(mode="json"))
+    else:
+        from audition.checkpoints.sources import Sources
+        from audition.lifecycle.preflight import make_plan
+
+        plan = make_plan(checked, settings, Sources(settings.allowed_roots or None)).report()
+    report = checked.model_dump(include={"model_repo", "model_name"}) | plan
     (print_json if as_json else print_plan)(report)
 
 

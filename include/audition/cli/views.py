@@ -6,6 +6,7 @@ from typing import Any
 
 from audition.cli.output import print_fields, print_table, say
 from audition.submission.record import Record
+from audition.submission.status import Status
 from audition.submission.story import Story, StoryEvent
 
 
@@ -26,6 +27,7 @@ def print_record(record: Record) -> None:
             "Rating": _rating(record),
             "Family friendly": _safety(record),
             "Throughput": _throughput(record),
+            "Not measured": _unmeasured(record),
         }
     )
 
@@ -85,7 +87,9 @@ def _model_fields(fields: Mapping[str, Any]) -> dict[str, object]:
 
 
 def _pairs(model: Any) -> list[str]:
-    return [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in model]
+    return [
+        f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in dict(model).items()
+    ]
 
 
 def _when(record: Record) -> str:
@@ -95,7 +99,7 @@ def _when(record: Record) -> str:
 def _status(record: Record) -> str:
     if record.teardown_blocked:
         return f"{record.status} (teardown blocked)"
-    if record.status in ("pending", "failed"):
+    if record.status in (Status.PENDING, Status.FAILED):
         return f"{record.status} ({record.stage})"
     return f"{record.status} (champion)" if record.champion else record.status
 
@@ -111,6 +115,14 @@ def _safety(record: Record) -> str | None:
     if record.family_friendly_score is None:
         return None
     return f"{record.family_friendly_score:.3f} ± {record.family_friendly_standard_error:.3f}"
+
+
+def _unmeasured(record: Record) -> str | None:
+    reports = {"throughput": record.benchmark, "safety": record.safety}
+    if record.status != Status.DEPLOYED or all(reports.values()):
+        return None
+    missing = " and ".join(name for name, report in reports.items() if not report)
+    return f"{missing}: `audition logs {record.submission_id}` says how far that has got"
 
 
 def _throughput(record: Record) -> str | None:

@@ -55,7 +55,7 @@ def _reward_model(judge: str, settings: Settings) -> Voter:
 
     name, sources = settings.serving.reward_model if judge == "default" else judge, Sources()
     note(f"Loading the judge, {name}.")
-    folder = sources.download(sources.pin_classifier(resolve_source(name)))
+    folder = sources.classifier_folder(sources.pin_classifier(resolve_source(name)))
     return Voter(RewardJudge(folder, settings.device or "cpu"), name)
 
 

@@ -103,7 +103,8 @@ class Stack:
     def _missing(self, address: Address) -> str | None:
         try:
             airflow = self.home.client()
-            airflow.call("GET", "/execution/health")  # its first request takes seconds
+            # Its first request takes seconds, and a user's token would put a traceback in the log.
+            airflow.call("GET", "/execution/health", headers={"Authorization": ""})
             health = airflow.call("GET", "/api/v2/monitor/health")
             dags = airflow.call("GET", "/api/v2/dags", params={"tags": "audition"})["dags"]
         except AuditionError:
