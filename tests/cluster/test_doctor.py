@@ -1,5 +1,7 @@
 """`audition doctor` on the kubernetes backend."""
 
+import sys
+
 import pytest
 
 from tests.support.cli import audition_json
@@ -19,6 +21,18 @@ def test_a_sound_installation_passes_and_is_left_as_it_was(stack):
     assert {finding["state"] for finding in findings.values()} == {"ok"}, findings
     assert "read and wrote the store" in findings["worker image"]["detail"]
     assert list(stack.store.objects("doctor")) == []
+    eventually(lambda: not leftovers())
+
+
+def test_an_image_without_a_compiler_is_no_image_for_gpus(stack, access, s3, tmp_path):
+    variables = stack.env | s3.variables | {"AUDITION_HOME": str(tmp_path)}
+    python_alone = {
+        "command": [sys.executable, "-m", "audition.worker"],
+        "env": [{"name": "PATH", "value": "/nowhere"}],
+    }
+    with access.pods_with(python_alone):
+        findings = audition_json("doctor", env=variables | {"AUDITION_DEVICE": "cuda"}, status=1)
+    assert "lacks a C compiler" in by_check(findings)["worker image"]["detail"]
     eventually(lambda: not leftovers())
 
 

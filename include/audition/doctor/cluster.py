@@ -102,8 +102,9 @@ def _gpus(platform: Platform, backend: KubernetesBackend) -> str:
 def _worker_image(platform: Platform, backend: KubernetesBackend) -> str:
     prefix, image = f"doctor/{token_hex(4)}", platform.settings.kubernetes.image
     write_job(platform.store, prefix, ProbeJob())
+    impatient = {"env": [{"name": "AWS_MAX_ATTEMPTS", "value": "2"}]}  # a job would wait for S3
     try:
-        _run_pod(platform, backend, job_key(prefix), {})
+        _run_pod(platform, backend, job_key(prefix), impatient)
         outcome = read_outcome(platform.store, prefix)
     finally:
         platform.store.delete(prefix)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from audition.checkpoints.checkpoint import PinnedSource
 from audition.checkpoints.sources import Sources
 from audition.errors import AuditionError, NotFound, Problem, Rejected
+from audition.submission.files import resolve_source
 
 RUNTIME_BYTES = 3 * 2**29
 """Libraries, and the activations of one batch."""
@@ -26,7 +26,7 @@ class JudgeSource:
 
 
 def pin_judge(name: str, sources: Sources) -> JudgeSource:
-    source = str(Path(name).absolute()) if Path(name).is_dir() else name
+    source = resolve_source(name)
     with naming_the_setting():
         try:
             return JudgeSource("classifier", sources.pin_classifier(source))
