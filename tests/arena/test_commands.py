@@ -5,7 +5,7 @@ import json
 import socket
 import subprocess
 import sys
-from threading import Thread
+from threading import Barrier, Thread
 
 import pytest
 import uvicorn
@@ -128,6 +128,18 @@ def test_an_endpoint_is_asked_in_both_orders(compare, script, wins, ties):
 )
 def test_a_verdict_is_read_however_a_model_dresses_it(answer, verdict):
     assert read_verdict(answer) == verdict
+
+
+def test_an_endpoint_judges_three_battles_at_once(compare):
+    both_orders_of_three = Barrier(6, timeout=120)
+
+    def together(request):
+        both_orders_of_three.wait()
+        return prefers_paris(request)
+
+    with scripted(together) as judge:
+        result = run_json(*compare, "--judge", "big", "--judge-url", judge.url)
+    assert (result["winner"], result["battles"]) == ("good_v1", 6)
 
 
 def test_a_busy_endpoint_is_asked_again(compare, monkeypatch):

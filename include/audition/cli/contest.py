@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 from multiprocessing.pool import ThreadPool
 
 from audition.arena.comparison import Comparison
@@ -10,7 +11,7 @@ from audition.cli.output import note
 from audition.cli.voters import Quit, Voter
 from audition.clients.airflow import AirflowClient
 from audition.errors import Rejected, Unavailable
-from audition.submission.battles import BlindBattle, Receipt, StagedBattleRequest
+from audition.submission.battles import BlindBattle, Receipt, StagedBattleRequest, Winner
 
 BATTLES_AHEAD = 3
 MOST_VOID_IN_A_ROW = 3
@@ -30,32 +31,39 @@ class Contest:
         void_in_a_row = 0
         # Its threads are daemons, so quitting does not wait for battles that nobody will see.
         with ThreadPool(BATTLES_AHEAD) as pool, suppress(Quit):
-            started = deque(
-                pool.apply_async(self._start, [one]) for one in requests[:BATTLES_AHEAD]
-            )
+            starts = (pool.apply_async(self._start, [request, voter]) for request in requests)
+            started = deque(islice(starts, BATTLES_AHEAD))
             for number, request in enumerate(requests, 1):
                 try:
-                    self._decide(request, started.popleft().get(), voter)
+                    self._vote(request, voter, *started.popleft().get())
                     void_in_a_row = 0
                 except Unavailable as error:
                     self._void, void_in_a_row = self._void + 1, void_in_a_row + 1
                     if void_in_a_row == min(MOST_VOID_IN_A_ROW, len(requests)):
                         raise
                     note(f"Battle {number} is void. {error.problems[0].cause}")
-                if (following := number - 1 + BATTLES_AHEAD) < len(requests):
-                    started.append(pool.apply_async(self._start, [requests[following]]))
+                started.extend(islice(starts, 1))
                 if number % PROGRESS_EVERY == 0:
                     note(f"{number} of {len(requests)} battles done.")
 
     def result(self, voter: Voter) -> Comparison:
         return Comparison.of(self.receipts, len(self._models), voter.judge, self._void)
 
-    def _start(self, request: StagedBattleRequest) -> BlindBattle:
+    def _start(
+        self, request: StagedBattleRequest, voter: Voter
+    ) -> tuple[BlindBattle, Winner | None]:
         body = request.model_dump(exclude_none=True)
-        return BlindBattle.model_validate(self._airflow.post("/battles", body))
+        battle = BlindBattle.model_validate(self._airflow.post("/battles", body))
+        return battle, _decide(request, voter, battle) if voter.works_ahead else None
 
-    def _decide(self, request: StagedBattleRequest, battle: BlindBattle, voter: Voter) -> None:
-        if winner := voter.decide(request.messages, battle.reply_a, battle.reply_b):
+    def _vote(
+        self, request: StagedBattleRequest, voter: Voter, battle: BlindBattle, winner: Winner | None
+    ) -> None:
+        if winner := winner or _decide(request, voter, battle):
             vote = {"winner": winner, "judge": voter.judge}
             receipt = self._airflow.post(f"/battles/{battle.id}/vote", vote)
             self.receipts.append(Receipt.model_validate(receipt))
+
+
+def _decide(request: StagedBattleRequest, voter: Voter, battle: BlindBattle) -> Winner | None:
+    return voter.decide(request.messages, battle.reply_a, battle.reply_b)

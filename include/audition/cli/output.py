@@ -10,6 +10,7 @@ from audition.errors import AuditionError
 
 if TYPE_CHECKING:
     from rich.console import Console
+    from rich.table import Table
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 
@@ -45,12 +46,25 @@ def print_json(value: object) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Only a table that needs folding goes through rich, which takes seconds over 5,000 rows."""
+    from rich.cells import cell_len, set_cell_size
+
+    terminal, cells = console(), [[plain(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) + 2 for column in zip(headings, *cells, strict=True)]
+    lines = ["".join(map(set_cell_size, row, widths)).rstrip() for row in [headings, *cells]]
+    if sum(widths) > terminal.width or any("\n" in line or "\t" in line for line in lines):
+        terminal.print(_folding_table(headings, cells))
+    else:
+        typer.echo("\n".join([typer.style(lines[0], bold=True), *lines[1:]]))
+
+
+def _folding_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> "Table":
     from rich.table import Column, Table
 
     table = Table(*(Column(name, overflow="fold") for name in headings), box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*map(plain, row))
-    console().print(table)
+        table.add_row(*row)
+    return table
 
 
 def print_fields(fields: Mapping[str, object]) -> None:

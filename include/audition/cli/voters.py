@@ -28,6 +28,8 @@ class Voter:
     decide: Callable[[Sequence[Message], str, str], Winner | None]
     """None skips the battle."""
     judge: str | None = None
+    works_ahead: bool = False
+    """It can decide several battles at once, and never skips one."""
 
 
 def choose_voter(judge: str | None, url: str | None) -> Voter:
@@ -45,9 +47,8 @@ def _endpoint(model: str | None, url: str, settings: Settings) -> Voter:
     if not model:
         raise Rejected("--judge-url needs the name of a model there.", remedy)
     key = settings.arena.judge_api_key
-    return Voter(
-        EndpointJudge(address, model, key.get_secret_value().strip() if key else None), model
-    )
+    judge = EndpointJudge(address, model, key.get_secret_value().strip() if key else None)
+    return Voter(judge, model, works_ahead=True)
 
 
 def _reward_model(judge: str, settings: Settings) -> Voter:
