@@ -37,6 +37,12 @@ async def instant_model(scope, receive, send):
     await send({"type": "http.response.body", "body": json.dumps(reply).encode()})
 
 
+def instant_model_url():
+    options = {"port": free_port(), "log_level": "error", "lifespan": "off"}
+    Process(target=uvicorn.run, args=[instant_model], kwargs=options, daemon=True).start()
+    return f"http://127.0.0.1:{options['port']}"
+
+
 async def post(http, url, body):
     started = perf_counter()
     async with http.post(url, json=body, raise_for_status=True) as response:
@@ -103,12 +109,9 @@ async def measure(registry, model_url, gateway_url, models):
 
 
 if __name__ == "__main__":
-    port = free_port()
-    options = {"port": port, "log_level": "error", "lifespan": "off"}
-    Process(target=uvicorn.run, args=[instant_model], kwargs=options, daemon=True).start()
+    model_url = instant_model_url()
     with running_postgres(durable=True) as postgres:
         registry = Registry.open(database_url := postgres.new_database())
-        model_url = f"http://127.0.0.1:{port}"
         models = [deploy(registry, "model", model_url) for _ in range(8)]
         with gateway_process(database_url, AUDITION_GATEWAY_REQUESTS_PER_SECOND=1e6) as gateway:
             asyncio.run(measure(registry, model_url, gateway.url, models))

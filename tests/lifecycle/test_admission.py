@@ -99,10 +99,11 @@ def test_a_full_queue_refuses_a_newcomer_and_blames_nobody(tmp_path, tiny_model)
     ("extra", "words"),
     [
         ({"x" * 2**20: 0}, "larger than the limit"),
-        (dict.fromkeys(map(str, range(50_000)), 0), "no such key"),
+        (dict.fromkeys(map(str, range(50_000)), 0), "50,001 keys"),
+        (dict.fromkeys(map(str, range(99)), 0), "no such key"),
         ({"formatter": {"bot_template": json.loads("[" * 200 + "]" * 200)}}, "valid string"),
     ],
-    ids=["long", "wide", "deep"],
+    ids=["long", "wide", "mistaken", "deep"],
 )
 def test_a_conf_past_the_limits_leaves_a_short_record(tmp_path, tiny_model, extra, words):
     world = World(tmp_path, tiny_model)

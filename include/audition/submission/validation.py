@@ -5,13 +5,14 @@ from difflib import get_close_matches
 from reprlib import repr as abbreviated
 from typing import TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from audition.errors import Problem, Rejected
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
+MAX_KEYS = 100
 MAX_PROBLEMS = 20
 
 
@@ -21,6 +22,14 @@ class Input(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_few_keys(cls, data: object) -> object:
+        """Or else each unknown key would cost an error of its own."""
+        if isinstance(data, dict) and len(data) > MAX_KEYS:
+            raise invalid(f"It has {len(data):,} keys.", "Send only those that are documented.")
+        return data
 
 
 def invalid(cause: str, remedy: str) -> PydanticCustomError:
