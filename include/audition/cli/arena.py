@@ -104,8 +104,9 @@ def votes(
     from audition.cli.connection import connect
 
     airflow = connect(offline_ok=True)
-    exported = airflow.get(f"/votes.{form}", panel=_panel(judges), uncounted=uncounted)
-    sys.stdout.buffer.write(exported.encode())
+    sys.stdout.buffer.writelines(
+        airflow.stream(f"/votes.{form}", panel=_panel(judges), uncounted=uncounted)
+    )
 
 
 @app.command(rich_help_panel=PANEL)
