@@ -1,16 +1,24 @@
-"""Real processes are killed, and the stack gets back to agreement by itself."""
+"""Real processes are killed or go away, and the stack gets back to agreement by itself."""
 
-import time
-from contextlib import suppress
+import re
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from itertools import count
+from threading import Event, Thread
 
 import psutil
 import pytest
 
 from audition.clients.airflow import segment
+from audition.registry import submissions
+from audition.registry.tables import Artifact
+from audition.storage.artifacts import fetch_artifact
+from audition.storage.locations import open_store
 from audition.submission.runs import Dag
+from tests.support.hub import Hub
 from tests.support.models import save_tiny_model
-from tests.support.stack import assert_torn_down, running_stack
+from tests.support.stack import app_of, assert_chats_for_a_minute, assert_torn_down, running_stack
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.stack, pytest.mark.faults]
@@ -29,12 +37,45 @@ def new_model(models):
 
 
 @pytest.fixture(scope="module")
-def stack(tmp_path_factory, models, postgres):
+def hub():
+    with Hub() as hub:
+        Thread(target=hub.serve_forever, daemon=True).start()
+        yield hub
+        hub.shutdown()
+
+
+@contextmanager
+def away(hub):
+    hub.shutdown()
+    hub.socket.close()
+    try:
+        yield
+    finally:
+        hub.socket = socket.create_server(hub.server_address)
+        Thread(target=hub.serve_forever, daemon=True).start()
+
+
+@contextmanager
+def rate_limited(hub):
+    hub.outage = 429
+    try:
+        yield
+    finally:
+        hub.outage = None
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory, models, postgres, hub):
     with running_stack(
         tmp_path_factory.mktemp("stack"),
+        HF_ENDPOINT=hub.url,
+        HF_HUB_CACHE=tmp_path_factory.mktemp("hub"),
+        HF_HUB_DISABLE_IMPLICIT_TOKEN=1,
+        HF_HUB_OFFLINE=0,
         AUDITION_DATABASE_URL=postgres.new_database(),
         AUDITION_ALLOWED_ROOTS=models,
         AUDITION_SLOTS=2,
+        AUDITION_SERVING_KERNELS=False,
         AUDITION_LIFECYCLE_RECONCILE_INTERVAL_SECONDS=10,
         AUDITION_LIFECYCLE_RETRY_DELAY_SECONDS=10,
     ) as stack:
@@ -126,13 +167,71 @@ def test_the_queue_keeps_its_order_when_a_waiting_run_is_deleted(stack, new_mode
     assert_torn_down(stack, second, third, fourth)
 
 
+def test_a_repo_submitted_twice_at_once_outlives_one_of_its_quantizers(stack, new_model, tmp_path):
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(stack.submit, [new_model()] * 2)
+    eventually(lambda: stack.workloads(f"({first}|{second})", "quantize"), poll=0.02)[0].kill()
+    assert first != second
+    for submission_id in (first, second):
+        stack.wait_for(submission_id, "deployed")
+    with stack.registry.reading() as session:
+        [pinned] = {submissions.get(session, each).artifact_id for each in (first, second)}
+        artifact = session.get_one(Artifact, pinned)
+    store = open_store(stack.settings.store_location)
+    attempts = f"artifacts/{artifact.key[:16]}-*"
+    eventually(lambda: list(store.folder("").glob(attempts)) == [store.folder(artifact.prefix)])
+    fetch_artifact(store, artifact.prefix, tmp_path)  # it checks every hash
+
+
+@pytest.fixture
+def app(stack, new_model):
+    stack.wait_for(champion := stack.submit(new_model()), "deployed")
+    with app_of(stack, champion) as app:
+        yield app
+
+
 def test_a_database_that_is_away_for_a_minute_is_never_the_submitters_fault(
-    stack, new_model, postgres
+    stack, new_model, postgres, app
 ):
     submission_id = stack.submit(new_model())
     process_of(stack, submission_id, "quantize")
     postgres.stop()
-    time.sleep(60)
-    postgres.start()
+    try:
+        assert_chats_for_a_minute(app)
+    finally:
+        postgres.start()
     eventually(lambda: stack.answers(submission_id))
-    assert_torn_down(stack, submission_id)
+
+
+@pytest.mark.parametrize("outage", [away, rate_limited])
+def test_a_minute_without_the_hub_is_waited_out(stack, new_model, hub, app, outage):
+    """It meets one submission in the middle of its download, and another in preflight."""
+    repos = [f"team/{outage.__name__}-{number}" for number in (1, 2)]
+    for repo in repos:
+        hub.publish(repo, new_model())
+    downloading, begun = Event(), Event()
+
+    def break_off(name):
+        if name.endswith(".safetensors") and not downloading.is_set():
+            downloading.set()
+            begun.wait()
+            raise ConnectionResetError
+
+    hub.before_download = break_off
+    early = stack.submit(repos[0])
+    eventually(downloading.is_set)
+    with outage(hub):
+        begun.set()
+        late = stack.submit(repos[1])
+        assert_chats_for_a_minute(app)
+        eventually(lambda: re.search("A try failed: .*Hub", str(stack.airflow.story(late))))
+    stack.wait_for(early, "deployed")
+    assert_torn_down(stack, early)
+    stack.wait_for(late, "deployed")
+
+
+def test_a_hub_that_outlasts_every_try_is_still_our_fault(stack, hub):
+    with rate_limited(hub):
+        record = stack.wait_for(stack.submit("team/any"), "failed", timeout=900)
+    assert (record.failure.fault, "429" in str(record.failure)) == ("platform", True)
+    assert_torn_down(stack, record.submission_id)

@@ -1,4 +1,4 @@
-"""A server on the loopback address that gives one answer to everything, and keeps what it got."""
+"""A server of the test's own that gives one answer to everything, and keeps what it got."""
 
 import threading
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 @contextmanager
-def answering(status, text=""):
+def answering(status, text="", address=("127.0.0.1", 0)):
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
             server.bodies.append(self.rfile.read(int(self.headers.get("Content-Length", 0))))
@@ -14,13 +14,13 @@ def answering(status, text=""):
             self.end_headers()
             self.wfile.write(text.encode())
 
-        do_GET = do_POST = do_DELETE = answer
+        do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = answer
 
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.bodies, server.url = [], f"http://127.0.0.1:{server.server_port}"
+    with ThreadingHTTPServer(address, Handler) as server:
+        server.bodies, server.url = [], f"http://{address[0]}:{server.server_port}"
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield server

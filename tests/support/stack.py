@@ -1,8 +1,12 @@
 """The real local stack, driven as its users drive it."""
 
 import re
+import time
 from contextlib import contextmanager, suppress
+from functools import cached_property
+from secrets import token_hex
 
+import httpx
 import psutil
 
 from audition.backends.local import free_port
@@ -12,7 +16,9 @@ from audition.registry.database import Registry
 from audition.settings import Settings
 from audition.stack.home import Home
 from audition.submission.runs import Dag, RunRequest
+from tests.support.arena import HELLO
 from tests.support.cli import audition, audition_json
+from tests.support.gateway import bearer
 from tests.support.models import JUDGE_MODEL, REWARD_MODEL
 from tests.support.waiting import eventually
 
@@ -36,6 +42,10 @@ class LocalStack:
         self.env = QUICK | env | {"AUDITION_HOME": str(home)}
         self.settings = Settings(home=home, database_url=env.get("AUDITION_DATABASE_URL"))
         self.url = f"http://127.0.0.1:{self.port}"
+
+    @cached_property
+    def registry(self):
+        return Registry.open(self.settings.registry_location)
 
     def up(self):
         self.cli("up", "--port", self.port, "--detach")
@@ -116,6 +126,28 @@ def running_stack(home, **env):
     assert stack.processes() == []
 
 
+@contextmanager
+def app_of(stack, champion):
+    """An app's client of the gateway, with a key of its own, once `champion` is this model."""
+    stack.airflow.post("/champion", {"submission_id": champion})
+    headers = bearer(stack.airflow.post("/keys", {"name": token_hex(4)})["key"])
+    options = {"headers": headers, "timeout": 300, "trust_env": False}
+    with httpx.Client(base_url=stack.gateway_url, **options) as app:
+        eventually(lambda: chat(app).json().get("model") == champion)
+        yield app
+
+
+def chat(app):
+    return app.post("/v1/chat/completions", json={"model": "champion", "messages": HELLO})
+
+
+def assert_chats_for_a_minute(app):
+    deadline = time.monotonic() + 60
+    while time.monotonic() < deadline:
+        chat(app).raise_for_status()
+        time.sleep(2)
+
+
 def assert_torn_down(stack, *submission_ids):
     """Deactivate them, and check that nothing of them is left and no event came twice."""
     for submission_id in submission_ids:
@@ -128,5 +160,5 @@ def assert_torn_down(stack, *submission_ids):
         ]
         assert len(told) == len(set(told))
         eventually(lambda it=submission_id: not stack.workloads(it))
-        with Registry.open(stack.settings.registry_location).reading() as session:
+        with stack.registry.reading() as session:
             assert slots.leases(session, submission_id) == []
