@@ -212,6 +212,7 @@ def test_every_problem_of_a_request_is_listed_with_its_remedy(client):
         (COMPLETE, r'{"prompt": "\ud83d"}', 400, "not valid JSON"),
         (COMPLETE, '{"prompt": "a", "temperature": NaN}', 400, "not valid JSON"),
         (COMPLETE, '{"prompt": "a", "temperature": 1e999}', 400, "finite"),
+        (COMPLETE, json.dumps({"prompt": "a " * 500_000}), 400, "exceeds the context of 32,768"),
         (COMPLETE, '{"prompt": ""}', 400, "prompt is empty"),
         (COMPLETE, '{"prompt": [49152]}', 400, "outside the model's embedding table"),
         (

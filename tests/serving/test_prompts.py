@@ -157,6 +157,20 @@ def test_a_huge_turn_keeps_its_end_and_a_small_persona(chatml):
     )
 
 
+@quick
+@given(texts, st.integers(0, 2000), st.integers(1, 40))
+def test_a_text_is_given_up_on_only_if_it_has_too_many_tokens(chatml, text, spaces, most):
+    tokens = chatml.encode(text := " " * spaces + text)
+    assert chatml.encode_within(text, most) == (tokens if len(tokens) <= most else None)
+
+
+def test_little_of_a_text_that_is_far_too_long_is_read(chatml, monkeypatch):
+    read, encode = [], chatml.encode
+    monkeypatch.setattr(chatml, "encode", lambda text: read.append(len(text)) or encode(text))
+    assert chatml.encode_within("word " * 200_000, 100) is None
+    assert sum(read) < 5000
+
+
 def test_a_template_cannot_multiply_a_request_without_bound(chatml):
     formatter = Formatter(memory_template="{memory}" * 1000)
     assert len(build_prompt(chat("Hi", memory="x" * 10**6), chatml, formatter, 64).tokens) <= 64

@@ -80,7 +80,7 @@ class Predictor:
     async def completion(self, prompt: str | list[int], overrides: GenerationOverrides) -> Question:
         """A prompt as it is: no template, no truncation, and none of the service's stop words."""
         if isinstance(prompt, str):
-            prompt = await asyncio.to_thread(self._tokenizer.encode, prompt)
+            prompt = await asyncio.to_thread(self._encode, prompt)
         usual, room = self.config.generation_params, self.sampler.context_tokens - len(prompt)
         length = max(min(usual.max_output_tokens, room), 1)
         defaults = {"stopping_words": [], "best_of": 1, "max_output_tokens": length}
@@ -131,6 +131,12 @@ class Predictor:
             return await asyncio.wrap_future(
                 self._scoring.submit(self._reward_model.score, question.conversation, replies)
             )
+
+    def _encode(self, text: str) -> list[int]:
+        context = self.sampler.context_tokens
+        if (tokens := self._tokenizer.encode_within(text, context)) is None:
+            raise Rejected(f"The prompt exceeds the context of {context:,} tokens.", "Shorten it.")
+        return tokens
 
     def _params(self, overrides: GenerationOverrides | None) -> GenerationParams:
         usual, chosen = self.config.generation_params, overrides.model_dump() if overrides else {}

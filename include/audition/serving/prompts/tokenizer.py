@@ -17,6 +17,8 @@ from tokenizers import AddedToken, normalizers
 from audition.errors import Rejected
 
 BREAK = "\ufdd0"  # a noncharacter: Unicode sets these aside for a program's own use
+USUAL_CHARS_PER_TOKEN = 8
+"""Generous: English has about four."""
 
 # Fine-tunes often add their turn markers without flagging them as special.
 _MARKUP = re.compile(r"<.+>|\[.+\]")
@@ -39,7 +41,6 @@ class Tokenizer:
         self._controls = self._make_breakable(
             [token for token in added.values() if token.special or _MARKUP.fullmatch(token.content)]
         )
-        self.longest_token_chars = max(map(len, self._backend.get_vocab()))
         self._anchor = self._backend.encode("a", add_special_tokens=False).ids
         self._anchor_chars = len(self._backend.decode(self._anchor))
         self.spell = cache(lambda token: self.decode([token]))
@@ -80,6 +81,17 @@ class Tokenizer:
             return ids
         start = next((index for index, id in enumerate(ids) if id != self._bos), len(ids))
         return [self._bos, *ids[start:]]
+
+    def encode_within(self, text: str, max_tokens: int) -> list[int] | None:
+        """None if it has more tokens. The cost follows `max_tokens`, however long the text."""
+        chars = 2 * max_tokens * USUAL_CHARS_PER_TOKEN
+        while chars < len(text):
+            # A text cut inside a word has a few tokens that the whole has not, so leave room.
+            if len(self.encode(text[:chars])) > 2 * max_tokens:
+                return None
+            chars *= 2
+        tokens = self.encode(text)
+        return tokens if len(tokens) <= max_tokens else None
 
     def decode(self, ids: Sequence[int]) -> str:
         """What `ids` add to a text: unlike at its start, a leading space counts."""

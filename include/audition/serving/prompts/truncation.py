@@ -11,13 +11,10 @@ from functools import partial
 from audition.errors import Rejected
 from audition.serving.prompts.conversation import Conversation, Line
 from audition.serving.prompts.templates import TooLong, render
-from audition.serving.prompts.tokenizer import BREAK, Tokenizer
+from audition.serving.prompts.tokenizer import BREAK, USUAL_CHARS_PER_TOKEN, Tokenizer
 from audition.submission.formatter import Formatter
 
 Render = Callable[[Conversation], str]
-
-USUAL_CHARS_PER_TOKEN = 8
-"""Generous. A conversation within this is tried whole before any search."""
 
 
 @dataclass(frozen=True)
@@ -88,11 +85,8 @@ class Budget:
             text = self.render(conversation)
         except TooLong:
             return None
-        if len(text) > self.max_tokens * self.tokenizer.longest_token_chars:
-            return None
-        tokens = self.tokenizer.encode(text)
-        fits = len(tokens) <= self.max_tokens
-        return Prompt(text.replace(BREAK, ""), tokens, conversation) if fits else None
+        tokens = self.tokenizer.encode_within(text, self.max_tokens)
+        return None if tokens is None else Prompt(text.replace(BREAK, ""), tokens, conversation)
 
 
 def _shortened(whole: Conversation, chars: int, *, cut_newest: bool) -> Conversation:
