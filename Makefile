@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8080
 BIN := .venv/bin
 
-.PHONY: install demo test test-cluster test-faults lint generate bench
+.PHONY: install demo test test-readme test-cluster test-faults lint generate bench
 
 install: .venv/installed
 
@@ -18,6 +18,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest
+
+test-readme: install
+	$(BIN)/pytest -m readme tests/readme
 
 test-cluster: install
 	tests/cluster/run
