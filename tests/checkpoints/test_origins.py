@@ -113,6 +113,16 @@ def test_a_snapshot_in_the_hub_cache_can_be_a_root(hub, folder):
     assert Sources([str(snapshot)]).inspect(str(snapshot)).architecture == "LlamaForCausalLM"
 
 
+def test_a_snapshot_may_link_to_the_blobs_that_all_repos_share(hub, folder, tmp_path):
+    """As the library lays out a file that came from Xet storage."""
+    hub.publish(REPO, folder)
+    snapshot = Sources().download(Sources().inspect(REPO).source)
+    own, shared = (snapshot / "model.safetensors").resolve(), tmp_path / "hub-cache/blobs/ab/abcd"
+    shared.parent.mkdir(parents=True)
+    own.symlink_to(own.rename(shared))
+    assert Sources([str(snapshot)]).inspect(str(snapshot)).architecture == "LlamaForCausalLM"
+
+
 def test_a_path_that_is_not_a_folder_is_explained(folder):
     with pytest.raises(NotFound, match="no folder"):
         Sources().inspect(str(folder / "absent"))

@@ -11,7 +11,11 @@ from audition.storage.store import Store
 
 
 class KeptCopies:
-    """`sources/REPO/COMMIT/` holds the files. A ref, written last, says that they are whole."""
+    """`sources/REPO/COMMIT/` holds the files, and a ref, written last, lists them.
+
+    The operator may delete any of it at any time. A copy that has lost a file counts as absent:
+    without its chat template, say, it would pass for another model.
+    """
 
     def __init__(self, store: Store, scratch: Path) -> None:
         self._store, self._scratch = store, scratch
@@ -19,26 +23,28 @@ class KeptCopies:
     def find(self, repo: str, revision: str | None) -> Origin | None:
         """The copy of a commit, or the latest copy if no revision is asked for."""
         try:
-            commit = self._store.read(_ref(repo, revision or "latest")).decode()
-            origin = BucketOrigin(repo, self._store, f"{_prefix(repo)}/{commit}", self._scratch)
+            kept = PinnedSource.model_validate_json(self._store.read(_ref(repo, revision)))
+            origin = BucketOrigin(repo, self._store, _folder(kept), self._scratch)
         except NotFound:
             return None
-        origin.revision = commit
-        return origin
+        origin.revision = kept.revision
+        return origin if origin.holds(kept.files) else None
 
     def keep(self, source: PinnedSource, fetch: Callable[[str], Path]) -> None:
-        assert source.revision
         if not self.find(source.location, source.revision):
             for name in source.files:
-                key = f"{_prefix(source.location)}/{source.revision}/{name}"
-                self._store.upload(fetch(name).resolve(), key)
-        for ref in {source.revision, source.requested_revision or "latest"}:
-            self._store.write(_ref(source.location, ref), source.revision.encode())
+                self._store.upload(fetch(name).resolve(), f"{_folder(source)}/{name}")
+        for revision in {source.revision, source.requested_revision}:
+            self._store.write(_ref(source.location, revision), source.model_dump_json().encode())
 
 
 def _prefix(repo: str) -> str:
     return f"sources/{repo.replace('/', '--')}"
 
 
-def _ref(repo: str, revision: str) -> str:
-    return f"{_prefix(repo)}/refs/{quote(revision, safe='')}.txt"
+def _folder(source: PinnedSource) -> str:
+    return f"{_prefix(source.location)}/{source.revision}"
+
+
+def _ref(repo: str, revision: str | None) -> str:
+    return f"{_prefix(repo)}/refs/{quote(revision or 'HEAD', safe='')}.json"

@@ -27,6 +27,9 @@ class Origin(ABC):
     def fetch(self, name: str) -> Path:
         """A file on local disk. All of an origin's files come to one folder."""
 
+    def holds(self, names: Sequence[str]) -> bool:
+        return all(name in self.names for name in names)
+
     def fingerprint(self, names: Sequence[str]) -> str:
         """A value that changes whenever these files do. A commit is one."""
         return digest(self.revision, sorted(names))
@@ -72,8 +75,7 @@ class FolderOrigin(Origin):
             return
         with self._reading():
             target, folder = path.resolve(), self._folder.resolve()
-        # A snapshot in the Hub's cache holds only links to the blobs of its own repo.
-        is_blob = folder.parent.name == "snapshots" and target.parent == folder.parents[1] / "blobs"
+        is_blob = target.parent in _blob_folders(folder, target.name)
         if not is_blob and not any(target.is_relative_to(root) for root in self._roots):
             raise outside_roots(str(path))
 
@@ -124,6 +126,14 @@ class BucketOrigin(Origin):
             return super().fingerprint(names)
         objects = [self._objects[name] for name in sorted(names)]
         return digest(self.location, [(o.key, o.size, o.modified.isoformat()) for o in objects])
+
+
+def _blob_folders(snapshot: Path, blob: str) -> list[Path]:
+    """Where a snapshot in the Hub's cache links to: its repo's blobs, and those that all share."""
+    if snapshot.parent.name != "snapshots":
+        return []
+    repo = snapshot.parents[1]
+    return [repo / "blobs", repo.parent / "blobs" / blob[:2]]
 
 
 def outside_roots(location: str) -> Rejected:

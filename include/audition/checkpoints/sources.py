@@ -101,8 +101,7 @@ class Sources:
         """The origin of a source, which must be as it was when it was pinned."""
         copy = self._kept and pinned.revision and self._kept.find(pinned.location, pinned.revision)
         origin = copy or self._open(pinned.location, pinned.revision)
-        is_whole = all(name in origin.names for name in pinned.files)
-        if not is_whole or origin.fingerprint(pinned.files) != pinned.fingerprint:
+        if not origin.holds(pinned.files) or origin.fingerprint(pinned.files) != pinned.fingerprint:
             raise Rejected(
                 f"{pinned.location} has changed since it was submitted.",
                 "Submit it again once it has been written in full.",
