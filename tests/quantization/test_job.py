@@ -1,5 +1,6 @@
 """The job and the command: what they publish, and that a failure publishes nothing."""
 
+import json
 import resource
 import shutil
 import signal
@@ -11,6 +12,8 @@ from tempfile import mkdtemp
 
 import pytest
 
+from audition.checkpoints.compressed import load_weights
+from audition.checkpoints.layout import HEAD
 from audition.checkpoints.sources import Sources
 from audition.errors import NotFound, Rejected, Unavailable
 from audition.quantization import shards
@@ -23,7 +26,7 @@ from audition.storage.folder import FolderStore
 from audition.storage.jobs import Workspace
 from audition.submission.profiles import Profile
 from audition.worker import parse_job
-from tests.support.checkpoints import error, logits, save_checkpoint
+from tests.support.checkpoints import error, logits, random_model, save_checkpoint
 from tests.support.cli import audition, audition_json
 from tests.support.waiting import eventually
 
@@ -71,15 +74,20 @@ def test_damage_past_the_limit_names_a_better_profile(store, folder):
     assert_unpublished(store)
 
 
-def test_a_shard_is_uploaded_before_the_last_file_is_downloaded(store, hub, tmp_path, monkeypatch):
+@pytest.mark.parametrize("tied", [False, True], ids=["untied", "tied"])
+def test_the_head_is_uploaded_before_the_last_layer_is_downloaded(
+    store, hub, tmp_path, monkeypatch, tied
+):
     monkeypatch.setattr(shards, "SHARD_VALUES", 20_000)
-    folder = save_checkpoint(tmp_path / "model", max_shard_size="100KB")
+    model = random_model(tie_word_embeddings=tied, num_hidden_layers=4)
+    folder = save_checkpoint(tmp_path / "model", model, max_shard_size="20KB")
     hub.publish(REPO, folder)
-    last, uploaded = max(folder.glob("model-*")).name, []
+    index = json.loads((folder / "model.safetensors.index.json").read_text())
+    last, uploaded = index["weight_map"]["model.layers.3.mlp.down_proj.weight"], []
 
     def hold_back(name):
         if name == last:
-            uploaded.append(eventually(lambda: [*store.folder("artifact").glob("model-*")]))
+            uploaded.append(eventually(lambda: HEAD in load_weights(store.folder("artifact"))))
 
     hub.before_download = hold_back
     run_job(store, REPO, "int8")
@@ -121,6 +129,19 @@ def test_a_kept_copy_outlives_its_repo(store, hub, folder, tmp_path):
         assert Sources(store=store).inspect(REPO, revision).content_id == before.content_id
     run_job(store, REPO, "int8")
     assert error(logits(published(store)), logits(folder)) < 0.06
+
+
+def test_a_copy_that_has_lost_a_file_is_not_used_and_is_made_whole(store, hub, folder):
+    commit = hub.publish(REPO, folder)
+    run_job(store, REPO, keep_sources=True)
+    template = store.folder(f"sources/team--model/{commit}/chat_template.jinja")
+    template.unlink()
+    run_job(store, REPO, keep_sources=True)
+    assert template.exists()
+    template.unlink()
+    del hub.repos[REPO]
+    with pytest.raises(NotFound, match="was not found on the Hub"):
+        Sources(store=store).inspect(REPO)
 
 
 def test_no_copy_is_kept_unless_asked(store, hub, folder):

@@ -98,9 +98,8 @@ def quantize(weight: Tensor, scheme: Scheme, dtype: torch.dtype = torch.bfloat16
     groups = weight.float().view(len(weight), -1, scheme.group_size or weight.shape[1])
     least, most = groups.amin(-1), groups.amax(-1)
     scales = (torch.maximum(most, -least) / -RANGES[scheme.kind][0]).clamp_min(1e-7)
-    if (
-        scheme.kind == "int4"
-    ):  # a signed scale gives -8, which has no opposite, to the largest value
+    if scheme.kind == "int4":
+        # A signed scale gives -8, which has no opposite, to the largest value.
         scales = scales.copysign(-least - most)
     return quantize_with(groups, scales.to(dtype), scheme)
 

@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from audition.checkpoints.checkpoint import PinnedSource
-from audition.checkpoints.headers import Header, TensorInfo, read_header
+from audition.checkpoints.headers import PARALLEL_READS, Header, TensorInfo, read_headers
 from audition.checkpoints.origin import Origin
 from audition.errors import Rejected
 from audition.submission.files import read_text
 
 MAX_METADATA_BYTES = 100_000_000
 MAX_CONFIG_BYTES = 200_000
-PARALLEL_READS = 16
 
 # In the order in which transformers and peft look for them.
 MODEL_FILES = (
@@ -63,7 +62,7 @@ def read_contents(origin: Origin, requested_revision: str | None = None) -> Cont
     metadata = _metadata_files(origin) + index
     with ThreadPoolExecutor(PARALLEL_READS) as pool:
         paths = pool.map(partial(_fetch_small, origin), metadata)
-        headers = list(pool.map(partial(read_header, origin), weights))
+        headers = list(read_headers(origin, weights).values())
         folders = [path.parent for path in paths]
     pinned = PinnedSource(
         location=origin.location,

@@ -7,12 +7,16 @@ import pickle
 import pickletools
 import struct
 from collections import OrderedDict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from audition.checkpoints.origin import Origin
 from audition.errors import Rejected
 
+PARALLEL_READS = 16
 FIRST_READ_BYTES = 2**17
 MAX_HEADER_BYTES = 2**24
 MAX_PICKLE_BYTES = 2**21
@@ -39,7 +43,12 @@ class Header:
     file_bytes: int
 
 
-def read_header(origin: Origin, name: str) -> Header:
+def read_headers(origin: Origin, names: Sequence[str]) -> dict[str, Header]:
+    with ThreadPoolExecutor(PARALLEL_READS) as pool:
+        return dict(zip(names, pool.map(partial(_read_header, origin), names), strict=True))
+
+
+def _read_header(origin: Origin, name: str) -> Header:
     is_safetensors = name.endswith(".safetensors")
     start, size = origin.read_start(name, FIRST_READ_BYTES if is_safetensors else MAX_PICKLE_BYTES)
     if start.startswith(b"version https://git-lfs"):

@@ -51,6 +51,16 @@ class Layout:
         tied = self.slots[HEAD].size if self.dimensions.tied else 0
         return sum(slot.size for slot in self.slots.values()) - tied
 
+    @property
+    def streaming_order(self) -> list[str]:
+        """The head moves to the middle, with its gain.
+
+        Last, nothing would overlap its upload. Early, it would be in memory beside the embeddings.
+        """
+        moved = [str(self.slots[HEAD].gain), HEAD]
+        others = [name for name in self.slots if name not in moved]
+        return others[: len(others) // 2] + moved + others[len(others) // 2 :]
+
     def canonical(self, name: str) -> str:
         """A saved name without the wrappers of training, and with the prefix of the full model."""
         name = re.sub(r"(?:^|(?<=\.))(?:_orig_mod|module|_checkpoint_wrapped_module)\.", "", name)

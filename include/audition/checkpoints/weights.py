@@ -1,67 +1,26 @@
 """A checkpoint's tensors, one at a time, while the rest of its files are still arriving."""
 
-import pickle
-import zipfile
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 
 import torch
-from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from audition.checkpoints.adapter import changes, parse_adapter
-from audition.checkpoints.checkpoint import Checkpoint, PinnedSource
+from audition.checkpoints.checkpoint import Checkpoint
 from audition.checkpoints.contents import read_object
 from audition.checkpoints.families import family_of
 from audition.checkpoints.layout import HEAD, Layout
 from audition.checkpoints.merge import merge
 from audition.checkpoints.origin import Origin
-from audition.checkpoints.sources import PARALLEL_DOWNLOADS, Sources
-from audition.errors import Rejected
+from audition.checkpoints.saved import SavedTensors
+from audition.checkpoints.sources import Sources
 
 SLAB_ROWS = 8192
-
-
-class WeightFile:
-    def __init__(self, path: Path, rename: Callable[[str], str]) -> None:
-        self._path = path
-        self._unpickled: dict[str, Tensor] = {}
-        try:
-            if path.suffix == ".safetensors":
-                names = safe_open(path, "pt").keys()
-            else:
-                can_map = zipfile.is_zipfile(path)
-                self._unpickled = torch.load(path, "cpu", weights_only=True, mmap=can_map)
-                names = self._unpickled.keys()
-        except (SafetensorError, RuntimeError, EOFError, OSError, pickle.UnpicklingError):
-            raise Rejected(f"{path.name} is damaged.", "Save or upload it again.") from None
-        self.names = {rename(name): name for name in names}
-
-    def read(self, name: str) -> Tensor:
-        if self._unpickled:
-            return self._unpickled[self.names[name]].detach().contiguous()
-        # Mapped anew for each tensor, so that its pages are let go with it.
-        tensor: Tensor = safe_open(self._path, "pt").get_tensor(self.names[name])
-        return tensor
-
-
-class SavedTensors:
-    """The tensors of one source. A look-up waits for files only until it finds its name."""
-
-    def __init__(self, files: Sequence[Future[WeightFile]]) -> None:
-        self._files = files
-
-    def __iter__(self) -> Iterator[str]:
-        return (name for file in self._files for name in file.result().names)
-
-    def __contains__(self, name: str) -> bool:
-        return any(name in file.result().names for file in self._files)
-
-    def __getitem__(self, name: str) -> Tensor:
-        return next(f.result() for f in self._files if name in f.result().names).read(name)
+FILES_IN_FLIGHT = 2
+"""Enough to keep a link busy. More would end together, with the converter idle till then."""
 
 
 class Weights:
@@ -73,11 +32,10 @@ class Weights:
         self._changes = {}
         if checkpoint.base:
             self._adapter = parse_adapter(read_object(origins[1].fetch("adapter_config.json")))
-            self._adapter_tensors = _download(origins[1], checkpoint.source, str, pool)
-            self._changes = changes(self._adapter_tensors)
+            self._adapter_tensors = SavedTensors(origins[1], checkpoint.source, pool)
+            self._changes = changes(self._adapter_tensors.sizes)
             self._share_trained_tokens()
-        rename = self.layout.canonical if self.layout else str
-        self._saved = _download(origins[0], checkpoint.parts[0], rename, pool)
+        self._saved = SavedTensors(origins[0], checkpoint.parts[0], pool, self.layout)
 
     def __getitem__(self, name: str) -> Tensor:
         weight = self._saved[self._saved_name(name)]
@@ -96,13 +54,13 @@ class Weights:
             yield self[name][start : start + SLAB_ROWS]
 
     def sizes(self) -> Iterator[tuple[str, int]]:
-        """Each distinct tensor's name and number of values, in about the order of the files."""
+        """Each distinct tensor's name and number of values, in the order in which they arrive."""
         if not self.layout:
-            yield from ((name, self._saved[name].numel()) for name in self._saved)
+            yield from self._saved.sizes.items()
             return
-        for name, slot in self.layout.slots.items():
+        for name in self.layout.streaming_order:
             if name != HEAD or not self.is_tied:
-                yield name, slot.size
+                yield name, self.layout.slots[name].size
 
     @cached_property
     def is_tied(self) -> bool:
@@ -130,17 +88,8 @@ class Weights:
 
 @contextmanager
 def open_weights(sources: Sources, checkpoint: Checkpoint) -> Iterator[Weights]:
-    pool = ThreadPoolExecutor(PARALLEL_DOWNLOADS)
+    pool = ThreadPoolExecutor(FILES_IN_FLIGHT)
     try:
         yield Weights(checkpoint, [sources.reopen(part) for part in checkpoint.parts], pool)
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _download(
-    origin: Origin, source: PinnedSource, rename: Callable[[str], str], pool: ThreadPoolExecutor
-) -> SavedTensors:
-    def fetch(name: str) -> WeightFile:
-        return WeightFile(origin.fetch(name), rename)
-
-    return SavedTensors([pool.submit(fetch, name) for name in source.weight_files])

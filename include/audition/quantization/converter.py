@@ -1,6 +1,6 @@
 """From one tensor of the source to the tensors that stand for it in the artifact."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 import torch
@@ -11,7 +11,7 @@ from audition.checkpoints.families import family_of
 from audition.checkpoints.layout import HEAD, Layout
 from audition.errors import Rejected
 from audition.quantization import gpt2
-from audition.quantization.chunks import chunks
+from audition.quantization.chunks import chunks, joined
 from audition.quantization.recipe import Recipe
 from audition.quantization.smoothing import Smoother
 from audition.submission.profiles import Profile
@@ -65,13 +65,13 @@ class Quantizer(Converter):
 
     def sizes(self) -> Iterator[tuple[str, int]]:
         if self._smoother:
-            return ((name, slot.size) for name, slot in self.layout.slots.items())
+            return ((name, self.layout.slots[name].size) for name in self.layout.streaming_order)
         return super().sizes()
 
     def convert(self, name: str) -> dict[str, Tensor]:
         if name in (self.layout.embedding, HEAD):  # the largest by far, and never quantized
             slabs = (slab.to(self.device) for slab in self.source.slabs(name))
-            table = self._cast(name, slabs, self.layout.slots[name].shape)
+            table = self._cast(name, slabs, self.layout.slots[name].shape[0])
             return dict(self.renamed(name, table))
         scheme = self.scheme(name)
         tensors: dict[str, Tensor] = {}
@@ -79,7 +79,7 @@ class Quantizer(Converter):
             if scheme:
                 tensors |= self._quantize(name, part, scheme).tensors(new_name)
             else:
-                tensors[new_name] = self._cast(name, [part], part.shape)
+                tensors[new_name] = self._cast(name, [part], len(part))
         return tensors
 
     def config(self) -> dict[str, Any]:
@@ -116,17 +116,13 @@ class Quantizer(Converter):
         return self._smoother.chunks(slot, weight) if self._smoother else chunks(weight)
 
     def _quantize(self, name: str, weight: Tensor, scheme: Scheme) -> Quantized:
-        parts = [quantize(rows, scheme, self.dtype) for rows in self._chunks(name, weight)]
-        # One bad value spoils its scale.
-        scales = finite(name, torch.cat([part.scales for part in parts]).cpu())
-        return Quantized(scheme, torch.cat([part.stored for part in parts]).cpu(), scales)
+        parts = (quantize(rows, scheme, self.dtype) for rows in self._chunks(name, weight))
+        stored, scales = joined(((part.stored, part.scales) for part in parts), len(weight))
+        return Quantized(scheme, stored, finite(name, scales))  # one bad value spoils its scale
 
-    def _cast(self, name: str, slabs: Iterable[Tensor], shape: Sequence[int]) -> Tensor:
-        cast, start = torch.empty(shape, dtype=self.dtype), 0
-        for rows in (rows for slab in slabs for rows in self._chunks(name, slab)):
-            cast[start : start + len(rows)] = finite(name, rows.to(self.dtype))
-            start += len(rows)
-        return cast
+    def _cast(self, name: str, slabs: Iterable[Tensor], length: int) -> Tensor:
+        parts = (rows for slab in slabs for rows in self._chunks(name, slab))
+        return joined(([finite(name, rows.to(self.dtype))] for rows in parts), length)[0]
 
 
 def finite(name: str, tensor: Tensor) -> Tensor:

@@ -18,14 +18,15 @@ class Rotation:
         block = math.gcd(size, BLOCK)
         seed = torch.Generator().manual_seed(size)
         self._within = _signed(_hadamard(block), seed).to(device, dtype)
-        self._across = _signed(_hartley(size // block), seed).to(device, dtype)
+        # Stored transposed, as it is used: a CPU takes nearly twice as long over a transposed view.
+        self._across = _signed(_hartley(size // block), seed).T.contiguous().to(device, dtype)
 
     def columns(self, weight: Tensor) -> Tensor:
         """`weight @ Q`, for each run of `size` columns."""
         blocks = weight.to(self._within.dtype).reshape(-1, len(self._within)) @ self._within
         if len(self._across) > 1:
             runs = blocks.view(-1, len(self._across), len(self._within))
-            blocks = _each(self._across.T, runs)
+            blocks = _each(self._across, runs)
         return blocks.view(weight.shape)
 
     def rows(self, weight: Tensor) -> Iterator[Tensor]:
@@ -33,9 +34,10 @@ class Rotation:
         block, width = len(self._within), weight.numel() // len(weight)
         runs = weight.to(self._within.dtype).reshape(-1, len(self._across), block * width)
         if len(self._across) > 1:
-            runs = _each(self._across.T, runs)
+            runs = _each(self._across, runs)
+        within = self._within.T.contiguous()
         for blocks in chunks(runs.view(-1, block, width)):
-            yield _each(self._within.T, blocks).view(-1, *weight.shape[1:])
+            yield _each(within, blocks).view(-1, *weight.shape[1:])
 
 
 def _each(matrix: Tensor, batch: Tensor) -> Tensor:

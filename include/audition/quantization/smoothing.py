@@ -8,6 +8,7 @@ arXiv:2404.00456). An MLP's neurons cannot, but each can be scaled down in `up` 
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
+from threading import Lock
 
 import torch
 from torch import Tensor
@@ -28,6 +29,7 @@ class Smoother:
         self._residual = Rotation(layout.dimensions.width, device, self._dtype)
         self._values = Rotation(layout.dimensions.head_width, device, self._dtype)
         self._balances: dict[tuple[str, ...], Tensor] = {}
+        self._measuring: dict[tuple[str, ...], Lock] = {}
 
     def chunks(self, slot: Slot, weight: Tensor) -> Iterator[Tensor]:
         """The new tensor, some rows at a time."""
@@ -61,10 +63,11 @@ class Smoother:
         return lambda rows: rows
 
     def _balance(self, mlp: tuple[str, ...]) -> Tensor:
-        """Two threads may both measure it, but all are given the same one."""
-        if mlp not in self._balances:
-            self._balances.setdefault(mlp, self._measure_balance(mlp))
-        return self._balances[mlp]
+        """Measured once, though `up` and `down` are often converted at the same moment."""
+        with self._measuring.setdefault(mlp, Lock()):
+            if mlp not in self._balances:
+                self._balances[mlp] = self._measure_balance(mlp)
+            return self._balances[mlp]
 
     def _measure_balance(self, mlp: tuple[str, ...]) -> Tensor:
         """A neuron's output grows with the product of the lengths of its two rows."""
