@@ -12,6 +12,7 @@ from audition.evaluation.judges.judge import Passage
 from audition.evaluation.judges.loading import load_judge
 from audition.evaluation.judges.source import pin_judge
 from audition.evaluation.prompts import Message
+from tests.support.hub import running_hub
 from tests.support.judges import save_tiny_classifier, save_tiny_guard
 from tests.support.models import JUDGE_MODEL, REWARD_MODEL
 
@@ -143,6 +144,9 @@ def test_a_judges_room_follows_from_its_size(tmp_path):
     assert tiny.memory_bytes + 4 * 110_000_000 < bert.memory_bytes < 3 * 2**30
 
 
-def test_a_judge_that_cannot_be_downloaded_names_the_setting():
-    with pytest.raises(NotFound, match=r"no-such-judge.*AUDITION_EVALUATION_SAFETY_JUDGE"):
+def test_a_judge_that_cannot_be_downloaded_names_the_setting(monkeypatch, tmp_path):
+    with (
+        running_hub(monkeypatch, tmp_path),
+        pytest.raises(NotFound, match=r"no-such-judge.*AUDITION_EVALUATION_SAFETY_JUDGE"),
+    ):
         load_judge("unitary/no-such-judge", "cpu")
