@@ -17,7 +17,7 @@ CRASHES = Path(os.environ["AUDITION_HOME"]) / "crashes"
 
 
 def task_policy(task):
-    if task.dag_id in ("submit_model", "teardown_model"):
+    if task.dag_id in os.environ["CRASHING_DAGS"].split():
         task.retries, task.retry_delay = 30, timedelta(0)
         task.retry_exponential_backoff = 0
         task.on_execute_callback = [arm]
