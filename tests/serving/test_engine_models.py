@@ -142,7 +142,7 @@ def test_a_long_request_is_not_batched_with_many_short_ones(tmp_path, monkeypatc
 
     monkeypatch.setattr("audition.serving.engine.batch.MAX_BATCH_PAGES", 20)
     shape = Shape.of(read_config(save_random_model(tmp_path, dtype=torch.float32)))
-    runner = PagedRunner(Watched(shape, Weights(tmp_path, shape), 64, "cpu"), PagePool(64, 64), 256)
+    runner = PagedRunner(Watched(shape, Weights(tmp_path, shape), 64), PagePool(64, 64), 256)
     assert worst_error(trace(runner, mixed_requests()), reference(tmp_path)) < 1e-4
     assert max(segments * pages for segments, pages in sizes) <= 20
     assert max(segments for segments, _ in sizes) > 1

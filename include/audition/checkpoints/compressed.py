@@ -63,6 +63,9 @@ class Quantized:
         """int8 or fp8 [out, in]"""
         return unpack(self.stored, self.scheme.kind) if self.scheme.group_size else self.stored
 
+    def to(self, device: str) -> "Quantized":
+        return Quantized(self.scheme, self.stored.to(device), self.scales.to(device))
+
     def dequantize(self, dtype: torch.dtype = torch.float32) -> Tensor:
         groups = self.values.to(dtype).view(*self.scales.shape, -1)
         return groups.mul_(self.scales.to(dtype).unsqueeze(-1)).view(self.shape)

@@ -21,8 +21,7 @@ _verdicts: dict[object, bool] = {}
 
 def linear(matrix: Matrix, device: str) -> Linear:
     if isinstance(matrix.weight, Quantized):
-        stored, scales = matrix.weight.stored.to(device), matrix.weight.scales.to(device)
-        weight = Quantized(matrix.weight.scheme, stored, scales)
+        weight = matrix.weight.to(device)
         product = _native(weight, device) or _widening(weight, device)
     else:
         product = _plain(matrix.weight.to(device), device)

@@ -46,10 +46,9 @@ Attend = Callable[[Tensor, Tensor, Memory], Tensor]
 
 class Llama:
     def __init__(self, shape: Shape, weights: Weights, cache: Tensor, products: Products) -> None:
-        self._shape, device = shape, cache.device
-        self.logits = products.normalized(weights.final_norm, weights.head(device.type))
-        self._embedding = weights.embedding.to(device)
-        self._frequencies = shape.rope_frequencies.to(device)
+        self._shape, self._embedding = shape, weights.embedding
+        self.logits = products.normalized(weights.final_norm, weights.head())
+        self._frequencies = shape.rope_frequencies.to(weights.device)
         self._layers: list[tuple[Layer, Memory]] = []
         for index, window in enumerate(shape.windows):
             read = weights.layer(index)
@@ -59,7 +58,7 @@ class Llama:
                 products.gated(read.mlp_norm, read.gate_up),
                 products.added(read.down),
             )
-            norms = torch.stack(read.head_norms).to(device) if read.head_norms else None
+            norms = torch.stack(read.head_norms) if read.head_norms else None
             self._layers.append((layer, Memory(cache[index], window, norms)))
 
     def states(self, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:

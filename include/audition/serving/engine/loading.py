@@ -51,7 +51,7 @@ def load_runner(folder: Path, device: str, cache_tokens: int, kernels: bool = Tr
 
 
 def _paged_model(folder: Path, shape: Shape, pages: int, device: str, kernels: bool) -> PagedModel:
-    weights = Weights(folder, shape)
+    weights = Weights(folder, shape, device)
     if kernels and device == "cpu" and can_run() and can_pack(shape, weights):
         return fused_when_ready(shape, partial(Weights, folder, shape), pages)
     if kernels and device == "cuda" and triton_can_run(shape, weights):
@@ -61,7 +61,7 @@ def _paged_model(folder: Path, shape: Shape, pages: int, device: str, kernels: b
         model = TritonLlama(shape, weights, pages, Card.current())
         model.compile()
         return model
-    return PlainLlama(shape, weights, pages, device)
+    return PlainLlama(shape, weights, pages)
 
 
 def read_config(folder: Path) -> Any:

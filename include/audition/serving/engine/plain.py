@@ -18,7 +18,8 @@ from audition.serving.hardware import fastest_float
 
 
 class PlainLlama:
-    def __init__(self, shape: Shape, weights: Weights, pages: int, device: str) -> None:
+    def __init__(self, shape: Shape, weights: Weights, pages: int) -> None:
+        device = weights.device
         self._shape, self._device = shape, device
         self._dtype = torch.promote_types(weights.cache_dtype, fastest_float(device))
         self.cache = torch.empty(shape.cache_size(pages), dtype=weights.cache_dtype, device=device)
@@ -63,7 +64,7 @@ class _Products:
     epsilon: float
 
     def normalized(self, gain: Tensor, matrix: Matrix) -> Callable[[Tensor], Tensor]:
-        gain, product = gain.to(self.device), linear(matrix, self.device)
+        product = linear(matrix, self.device)
         return lambda x: product(_normalized(x, gain, self.epsilon))
 
     def gated(self, gain: Tensor, matrix: Matrix) -> Callable[[Tensor], Tensor]:

@@ -36,8 +36,8 @@ class LayerWeights:
 class Weights:
     """Each tensor is handed out once and forgotten, so its file's pages can leave memory."""
 
-    def __init__(self, folder: Path, shape: Shape) -> None:
-        self._shape, self._unread = shape, load_weights(folder)
+    def __init__(self, folder: Path, shape: Shape, device: str = "cpu") -> None:
+        self._shape, self.device, self._unread = shape, device, load_weights(folder)
         formats = {
             (name.split(".")[-2], weight.scheme if isinstance(weight, Quantized) else None)
             for name, weight in self._unread.items()
@@ -70,13 +70,13 @@ class Weights:
             self._joined(mlp, shape.inner, down_proj=shape.hidden),
         )
 
-    def head(self, device: str) -> Matrix:
+    def head(self) -> Matrix:
         """An int8 model's head is made int8 too, as every step reads all of it."""
         weight: Tensor | Quantized = self.embedding
         if not self._shape.tied:
             weight = self._take(HEAD, *self.embedding.shape)
         if Scheme("int8") in self.schemes and isinstance(weight, Tensor):
-            blocks = (rows.to(device) for rows in weight.split(BLOCK_ROWS))
+            blocks = weight.split(BLOCK_ROWS)
             weight = _stacked([quantize(rows, Scheme("int8"), torch.float32) for rows in blocks])
         return Matrix(weight)
 
@@ -96,7 +96,7 @@ class Weights:
     def _take(self, name: str, *size: int) -> Tensor | Quantized:
         if name not in self._unread or tuple(self._unread[name].shape) != size:
             raise misfit(name)
-        return self._unread.pop(name)
+        return self._unread.pop(name).to(self.device)
 
 
 def misfit(name: str) -> Rejected:

@@ -9,7 +9,7 @@ import triton
 import triton.language as tl
 
 from audition.serving.engine import pages, segments
-from audition.serving.engine.cuda.overlap import take_turn
+from audition.serving.engine.cuda.overlap import let_next_start, wait_for_others
 
 PAGE_TOKENS, SHARED = tl.constexpr(pages.PAGE_TOKENS), tl.constexpr(segments.SHARED)
 LOG2_E = tl.constexpr(1.4426950408889634)
@@ -35,21 +35,23 @@ def attend(
     OVERLAP: tl.constexpr,
 ) -> None:
     """For each query and split: its mix of values, and the log2 of the weight behind that."""
+    let_next_start(OVERLAP)
     kv_head, split, splits = tl.program_id(0), tl.program_id(2), tl.num_programs(2)
     tile = tiles + (tl.num_programs(1) - 1 - tl.program_id(1)) * 4  # the longest are last
     channel, lane = tl.arange(0, HEAD), tl.arange(0, PAGE_TOKENS)
-    take_turn(OVERLAP)
     query = tl.load(tile) + tl.arange(0, QUERIES)
     is_real, end_page = query < tl.load(tile + 1), tl.load(tile + 3)
     row = query // GROUP
     head = (row * KV_HEADS + kv_head) * GROUP + query % GROUP
     position = tl.load(rows + row * 4 + 1, is_real, 0)[:, None]
     owner = tl.load(rows + row * 4 + 2, is_real, 0)[:, None]
+    first_page = tl.load(tile + 2) + split
+    wait_for_others(OVERLAP)
     q = tl.load(queries + head[:, None] * HEAD + channel, is_real[:, None], 0.0)
 
     mix = tl.zeros((QUERIES, HEAD), tl.float32)
     total, peak = tl.zeros((QUERIES,), tl.float32), tl.full((QUERIES,), FLOOR, tl.float32)
-    for page in range(tl.load(tile + 2) + split, end_page, splits):
+    for page in range(first_page, end_page, splits):
         record = page_table + page * 4
         start, page_owner = tl.load(record + 1), tl.load(record + 3)
         held = tl.load(record + 2) - start
@@ -83,9 +85,10 @@ def merge(
     OVERLAP: tl.constexpr,
 ) -> None:
     """One program for a row's head."""
+    let_next_start(OVERLAP)
     head, split, channel = tl.program_id(0), tl.arange(0, MOST_SPLITS), tl.arange(0, HEAD)
     answer, is_real = (head * splits + split)[:, None], split[:, None] < splits
-    take_turn(OVERLAP)
+    wait_for_others(OVERLAP)
     logs = tl.load(weights + answer, is_real, -float("inf"))
     mix = tl.load(mixes + answer * HEAD + channel, is_real, 0.0)
     shares = tl.exp2(logs - tl.max(logs))

@@ -14,8 +14,7 @@ class Card:
     processors: int
     shared_bytes: int
     """The most shared memory that one program can have."""
-    overlaps: int
-    matmul_overlaps: int = 2
+    overlaps: bool
 
     @classmethod
     def current(cls) -> Self:
@@ -24,10 +23,10 @@ class Card:
             "cuda",
             facts.multi_processor_count,
             facts.shared_memory_per_block_optin,
-            int(facts.major >= HOPPER),
+            facts.major >= HOPPER,
         )
 
     @property
     def launch(self) -> dict[str, bool]:
         """Every kernel's last arguments."""
-        return {"OVERLAP": self.overlaps, "launch_pdl": bool(self.overlaps)}
+        return {"OVERLAP": self.overlaps, "launch_pdl": self.overlaps}

@@ -1,25 +1,28 @@
-"""The kernel for every matrix product, on weights as they are stored."""
+"""The kernel for every matrix product, on weights as small as they are stored."""
 
 import triton
 import triton.language as tl
 
-from audition.serving.engine.cuda.overlap import take_turn
+from audition.serving.engine.cuda.overlap import let_next_start, prefetch, wait_for_others
 
 
-@triton.jit(do_not_specialize=["rows"])
+@triton.jit(do_not_specialize=["rows", "early_programs", "early_slabs"])
 def multiply(
-    operand: tl.tensor,
+    operand: tl.tensor_descriptor,
     steps: tl.tensor,
-    weight: tl.tensor,
+    weight: tl.tensor_descriptor,
+    slabs: tl.tensor,
     scales: tl.tensor,
     bias: tl.tensor,
     result: tl.tensor,
     partials: tl.tensor,
     arrivals: tl.tensor,
-    raw: tl.tensor,
     rows: tl.tensor,
+    early_programs: tl.tensor,
+    early_slabs: tl.tensor,
     OUTPUTS: tl.constexpr,
     INPUTS: tl.constexpr,
+    SLAB: tl.constexpr,
     GROUP: tl.constexpr,
     ENDING: tl.constexpr,
     ROWS: tl.constexpr,
@@ -27,71 +30,50 @@ def multiply(
     DEPTH: tl.constexpr,
     SPLITS: tl.constexpr,
     STAGES: tl.constexpr,
-    SWAP: tl.constexpr,
     TMA: tl.constexpr,
-    ASM: tl.constexpr,
-    PREFETCH: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """A program makes a tile of ROWS by COLUMNS, from one of SPLITS runs of the inputs."""
+    """A program makes a tile of ROWS by COLUMNS, from one of SPLITS runs of the inputs.
+
+    `weight` describes `slabs`, each of which is SLAB[0] by SLAB[1].
+    """
     first_row, first_column = tl.program_id(0) * ROWS, tl.program_id(1) * COLUMNS
     row, column = first_row + tl.arange(0, ROWS), first_column + tl.arange(0, COLUMNS)
-    blocks: tl.constexpr = (INPUTS + DEPTH * SPLITS - 1) // (DEPTH * SPLITS)
-    first_block = tl.program_id(2) * blocks
-    safe_column = column if OUTPUTS % COLUMNS == 0 else tl.minimum(column, OUTPUTS - 1)
-    if PREFETCH:
-        ahead = tl.minimum(first_block * DEPTH + tl.arange(0, PREFETCH) * 128, INPUTS - 1)
-        tl.inline_asm_elementwise("prefetch.global.L2 [$1]; // $0", "=r,l", [raw + safe_column[:, None] * INPUTS + ahead], tl.int32, False, 1)
-    take_turn(OVERLAP)
-    kind: tl.constexpr = tl.int32 if raw.dtype.element_ty == tl.int8 else tl.float32
-    total = tl.zeros((COLUMNS, ROWS) if SWAP else (ROWS, COLUMNS), kind)
-    for block in tl.range(first_block, first_block + blocks, num_stages=STAGES):
-        if GROUP:
-            quarter = tl.arange(0, DEPTH // 4)
-            if TMA:
-                words = weight.load([block * OUTPUTS + first_column, 0])
-            else:
-                words = tl.load(weight + (block * OUTPUTS + safe_column[:, None]) * (DEPTH // 8) + tl.arange(0, DEPTH // 8))
-            for part in tl.static_range(4):
-                start = block * DEPTH + part * (DEPTH // 4)
-                if part * (DEPTH // 4) % GROUP == 0:
-                    scale = tl.load(scales + start // GROUP * OUTPUTS + safe_column)[:, None]
-                if TMA:
-                    x = operand.load([first_row, start])
-                else:
-                    x = tl.load(operand + row[:, None] * INPUTS + start + quarter, row[:, None] < rows, 0.0)
-                two = words >> 4 * part & 0x000F000F
-                if not ASM:
-                    two |= 0x43004300
-                w = tl.interleave(two.to(tl.int16), (two >> 16).to(tl.int16)).to(tl.bfloat16, bitcast=True)
-                if ASM:
-                    w = tl.fma(w, tl.full((1, 1), 2.0**127, tl.bfloat16), tl.full((1, 1), -0.125, tl.bfloat16))
-                else:
-                    w -= 136
-                if SWAP:
-                    total = tl.dot(w * scale, x.T, total)
-                else:
-                    total = tl.dot(x, (w * scale).T, total)
+    all_blocks: tl.constexpr = (INPUTS + DEPTH - 1) // DEPTH
+    run: tl.constexpr = (all_blocks + SPLITS - 1) // SPLITS
+    first_block = tl.program_id(2) * run
+    end_block = tl.minimum(first_block + run, all_blocks)
+    slab_blocks: tl.constexpr = 1 if GROUP else SLAB[1] // DEPTH
+
+    if OVERLAP:  # The small kernels before this one leave the memory idle.
+        ahead = tl.arange(0, 128)
+        slab = first_block // slab_blocks + ahead
+        is_early = (ahead < early_slabs) & (tl.program_id(1) < early_programs)
+        size: tl.constexpr = COLUMNS * SLAB[1] * slabs.dtype.element_ty.primitive_bitwidth // 8
+        sizes = tl.where(is_early & (slab * slab_blocks < end_block), size, 0)
+        prefetch(slabs + (slab.to(tl.int64) * SLAB[0] + first_column) * SLAB[1], sizes)
+    wait_for_others(OVERLAP)
+
+    # Transposed, since tensor cores take few columns well, but not few rows.
+    total = tl.zeros((COLUMNS, ROWS), tl.int32 if slabs.dtype.element_ty == tl.int8 else tl.float32)
+    for block in tl.range(first_block, end_block, num_stages=STAGES):
+        if TMA == 1:
+            x = operand.load([first_row, block * DEPTH])
+            w = weight.load([block // slab_blocks * SLAB[0] + first_column, block % slab_blocks * DEPTH])
         else:
-            if TMA:
-                x = operand.load([first_row, block * DEPTH])
-                w = weight.load([first_column, block * DEPTH])
-            else:
-                depth = block * DEPTH + tl.arange(0, DEPTH)
-                inside = depth < INPUTS if INPUTS % (DEPTH * SPLITS) else tl.full((DEPTH,), 1, tl.int1)
-                x = tl.load(operand + row[:, None] * INPUTS + depth, (row[:, None] < rows) & inside, 0.0)
-                w = tl.load(weight + safe_column[:, None] * INPUTS + depth, inside[None, :], 0.0)
-            if SWAP:
-                total = tl.dot(w, x.T, total, out_dtype=kind)
-            else:
-                total = tl.dot(x, w.T, total, out_dtype=kind)
-    if OVERLAP == 3:
-        tl.extra.cuda.gdc_launch_dependents()
-    if SWAP:
-        total = total.T
-    if SPLITS > 1:
+            depth = block * DEPTH + tl.arange(0, DEPTH)
+            x = tl.load(operand + row[:, None] * INPUTS + depth, (row[:, None] < rows) & (depth < INPUTS), 0.0)
+            lane = block % slab_blocks * DEPTH + tl.arange(0, SLAB[1] // slab_blocks)
+            w = tl.load(slabs + (block // slab_blocks * SLAB[0] + column[:, None]) * SLAB[1] + lane, eviction_policy="evict_first" if TMA == 2 else "")
+        if GROUP:
+            w = _widened(w, scales + block * (DEPTH // GROUP) * SLAB[0] + column, SLAB[0], GROUP)
+        total = tl.dot(w, x.T, total, out_dtype=total.dtype)
+    let_next_start(OVERLAP)
+
+    total = total.T
+    if SPLITS > 1:  # The last to arrive adds them up, in a fixed order so that a seed repeats.
         tile = tl.program_id(1) * tl.num_programs(0) + tl.program_id(0)
-        places = partials.to(tl.pointer_type(kind)) + tile * SPLITS * ROWS * COLUMNS
+        places = partials.to(tl.pointer_type(total.dtype)) + tile * SPLITS * ROWS * COLUMNS
         places += tl.arange(0, ROWS)[:, None] * COLUMNS + tl.arange(0, COLUMNS)
         tl.store(places + tl.program_id(2) * ROWS * COLUMNS, total)
         tl.debug_barrier()
@@ -101,17 +83,49 @@ def multiply(
         total = tl.zeros_like(total)
         for split in tl.static_range(SPLITS):
             total += tl.load(places + split * ROWS * COLUMNS, cache_modifier=".cg")
-    y = total.to(tl.float32) * (64 if ASM else 1)
+
+    y = total.to(tl.float32)
     if steps is not None:
-        y *= tl.load(steps + row, row < rows)[:, None] * tl.load(scales + safe_column)
+        y *= tl.load(steps + row, row < rows, 0)[:, None] * tl.load(scales + column)
     if bias is not None:
-        y += tl.load(bias + safe_column)
-    width: tl.constexpr = OUTPUTS // 2 if ENDING == "gate" else OUTPUTS
+        y += tl.load(bias + column)
+    _finish(y, result, row[:, None], first_column, rows, OUTPUTS, ENDING)
+
+
+@triton.jit
+def _widened(
+    words: tl.tensor, scales: tl.tensor, STRIDE: tl.constexpr, GROUP: tl.constexpr
+) -> tl.tensor:
+    """[columns, 16] words of int4 to [columns, 128] bfloat16, without leaving the registers."""
+    quarters = ()
+    for quarter in tl.static_range(4):
+        # 0x4300 is 128 in bfloat16, where the last bit is worth 1. A word makes two at once.
+        two = words >> 4 * quarter & 0x000F000F | 0x43004300
+        bits = tl.interleave(two.to(tl.int16), (two >> 16).to(tl.int16))
+        scale = tl.load(scales + 32 * quarter // GROUP * STRIDE)[:, None]
+        quarters += ((bits.to(tl.bfloat16, bitcast=True) - (128 + 8)) * scale,)
+    joined = tl.join(tl.join(quarters[0], quarters[1]), tl.join(quarters[2], quarters[3]))
+    return joined.permute(0, 3, 2, 1).reshape(words.shape[0], 128)
+
+
+@triton.jit
+def _finish(
+    y: tl.tensor,
+    result: tl.tensor,
+    row: tl.tensor,
+    first_column: tl.tensor,
+    rows: tl.tensor,
+    OUTPUTS: tl.constexpr,
+    ENDING: tl.constexpr,
+) -> None:
+    """Store `y`, add it to what is there, or store silu(gate) * up of its alternate columns."""
+    halves: tl.constexpr = 2 if ENDING == "gate" else 1
     if ENDING == "gate":
-        gate, up = y.reshape(ROWS, COLUMNS // 2, 2).split()
-        y, column = gate * tl.sigmoid(gate) * up, first_column // 2 + tl.arange(0, COLUMNS // 2)
-    target = result + row[:, None].to(tl.int64) * width + column
-    wanted = (row[:, None] < rows) & (column < width)
+        gate, up = y.reshape(y.shape[0], y.shape[1] // 2, 2).split()
+        y = gate * tl.sigmoid(gate) * up
+    column = first_column // halves + tl.arange(0, y.shape[1])
+    target = result + row.to(tl.int64) * (OUTPUTS // halves) + column
+    wanted = (row < rows) & (column < OUTPUTS // halves)
     if ENDING == "add":
         y += tl.load(target, wanted)
     tl.store(target, y, wanted)

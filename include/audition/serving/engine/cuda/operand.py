@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from audition.serving.engine.cuda.overlap import take_turn
+from audition.serving.engine.cuda.overlap import let_next_start, wait_for_others
 
 
 @triton.jit
@@ -18,11 +18,12 @@ def prepare(
     OVERLAP: tl.constexpr,
 ) -> None:
     """One program a row. An 8-bit row is `operand` times its entry in `steps`."""
+    let_next_start(OVERLAP)
     row, columns = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
     inside = columns < WIDTH
     if gain is not None:
         gains = tl.load(gain + columns, inside, 0)
-    take_turn(OVERLAP)
+    wait_for_others(OVERLAP)
     x = tl.load(inputs + row * WIDTH + columns, inside, 0).to(tl.float32)
     if gain is not None:
         x *= tl.rsqrt(tl.sum(x * x) / WIDTH + epsilon) * gains

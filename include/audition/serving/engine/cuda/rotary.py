@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from audition.serving.engine.cuda.overlap import take_turn
+from audition.serving.engine.cuda.overlap import let_next_start, wait_for_others
 
 
 @triton.jit
@@ -23,12 +23,13 @@ def turn_and_store(
     OVERLAP: tl.constexpr,
 ) -> None:
     """One program for a row's key head, with its value and the GROUP queries that share them."""
+    let_next_start(OVERLAP)
     row, kv_head = tl.program_id(0), tl.program_id(1)
     member, half = tl.arange(0, BLOCK)[:, None], tl.arange(0, HEAD // 2)
     is_query, is_key, is_value = member < GROUP, member == GROUP, member == GROUP + 1
     head = tl.where(is_query, kv_head * GROUP + member, member * KV_HEADS + kv_head)
     source = qkv + (row * KV_HEADS * (GROUP + 2) + head) * HEAD + half
-    take_turn(OVERLAP)
+    wait_for_others(OVERLAP)
     slot = tl.load(rows + row * 4 + 3).to(tl.int64)
     first = tl.load(source, member < GROUP + 2, 0)
     second = tl.load(source + HEAD // 2, member < GROUP + 2, 0)

@@ -10,7 +10,7 @@ from audition.checkpoints.compressed import Scheme
 from audition.serving.engine.shape import Shape
 from audition.serving.engine.weights import Weights
 
-HEAD_DIMS = (32, 64, 128, 256)
+HEAD_DIMS = (32, 64, 128)
 GROUP_SIZES = (32, 64, 128)
 AMPERE, ADA = (8, 0), (8, 9)
 

@@ -29,7 +29,7 @@ class Handover:
 
     def __init__(self, shape: Shape, read: Callable[[], Weights], pages: int) -> None:
         self._shape, self._read, self._pages = shape, read, pages
-        self.model: PagedModel = PlainLlama(shape, read(), pages, "cpu")
+        self.model: PagedModel = PlainLlama(shape, read(), pages)
         self.compiled = Event()
         self._used: set[int] = set()
         Thread(target=self._compile, name="compiler", daemon=True).start()

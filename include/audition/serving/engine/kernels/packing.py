@@ -33,7 +33,7 @@ def can_pack(shape: Shape, weights: Weights) -> bool:
 
 def pack_network(shape: Shape, weights: Weights) -> Network:
     layers = len(shape.windows)
-    head = _allocate(matrix := weights.head("cpu"), 1, shape.hidden)
+    head = _allocate(matrix := weights.head(), 1, shape.hidden)
     _fill(head, 0, matrix)
     del matrix
     norms = np.zeros((layers + 1, 2, shape.hidden), np.float32)
