@@ -24,9 +24,10 @@ _intrinsic: Any = intrinsic
 
 
 def kernel(function: F) -> F:
-    """Compiled for other kernels to call. It cannot allocate, and checks no bounds."""
+    """Compiled into the kernels that call it. It cannot allocate, and checks no bounds."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    compiled: F = _compile(function, error_model="numpy", **options)
+    # A real call would copy each field of each array in its arguments, hundreds of words in all.
+    compiled: F = _compile(function, forceinline=True, error_model="numpy", **options)
     return compiled
 
 

@@ -134,7 +134,11 @@ def total(builder: Builder, x: Value) -> Value:
 
 @instruction(types.float32(vector))
 def largest(builder: Builder, x: Value) -> Value:
-    return call(builder, "llvm.vector.reduce.fmax.v32f32", ir.FloatType(), x)
+    """By halves. LLVM's own reduction minds NaN, and so goes a lane at a time."""
+    for half in (16, 8, 4, 2, 1):
+        swapped = builder.shuffle_vector(x, x, WORDS([lane ^ half for lane in range(LANES)]))
+        x = maximum(builder, x, swapped)
+    return builder.extract_element(x, I32(0))
 
 
 @instruction(vector(vector, types.int32, types.int32))
