@@ -58,7 +58,7 @@ def need(path):
         pytest.skip("needs a GPU")
     if path == "kernels":
         if not can_run():
-            pytest.skip("needs numba and AVX-512 VNNI")
+            pytest.skip("needs numba and AVX2")
         _compile_kernels()
     return {"device": device, "kernels": path in ("kernels", "cuda-triton")}
 

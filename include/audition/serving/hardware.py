@@ -30,4 +30,5 @@ def fastest_float(device: str) -> torch.dtype:
 def cpu_has(feature: str) -> bool:
     # The second test honours ATEN_CPU_CAPABILITY, by which a newer processor acts as an older one.
     has = torch.cpu.get_capabilities().get(feature, False)
-    return bool(has) and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    enough = ("AVX512",) if feature.startswith("avx512") else ("AVX512", "AVX2")
+    return bool(has) and torch.backends.cpu.get_cpu_capability() in enough

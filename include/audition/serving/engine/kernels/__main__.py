@@ -15,4 +15,4 @@ if can_run():
             marker.touch()
     print(f"The CPU kernels are compiled, in {marker.parent}.")
 else:
-    print("The CPU kernels need Linux, numba and AVX-512 VNNI. Plain torch will serve instead.")
+    print("The CPU kernels need Linux, numba and AVX2. Plain torch will serve instead.")

@@ -15,14 +15,15 @@ from audition.serving.hardware import cpu_has
 
 
 def can_run() -> bool:
-    return sys.platform == "linux" and cpu_has("avx512_vnni") and find_spec("numba") is not None
+    return sys.platform == "linux" and cpu_has("avx2") and find_spec("numba") is not None
 
 
 def cache_folder() -> Path:
     """Named for all that the compiled code depends on."""
     here = Path(__file__).parent
     sources = [path.read_bytes() for path in sorted(here.glob("*.py"))]
-    processor = sorted(torch.cpu.get_capabilities().items()), cpu_has("avx512_bf16")
+    features = torch.cpu.get_capabilities()
+    processor = sorted(features.items()), sorted(filter(cpu_has, features))
     changed = (here / "forward.py").stat().st_mtime  # numba would compile again, in the service
     facts = repr((here, sources, changed, processor, version("numba"), sys.version))
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
