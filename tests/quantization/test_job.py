@@ -39,11 +39,9 @@ def store(tmp_path):
 
 
 def run_job(store, source, profile="none", **options):
-    checkpoint, settings = (
-        Sources(store=store).inspect(str(source)),
-        QuantizationSettings(**options),
-    )
-    plan = plan_quantization(checkpoint, Profile(profile), "cpu", 2**30, settings)
+    checkpoint = Sources(store=store).inspect(str(source))
+    settings = QuantizationSettings(**options)
+    plan = plan_quantization(checkpoint, Profile(profile), "cpu", 2**30)
     job = QuantizeJob(
         checkpoint=checkpoint, plan=plan, destination="artifact", device="cpu", settings=settings
     )

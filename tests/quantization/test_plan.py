@@ -3,16 +3,13 @@ import pytest
 from audition.checkpoints.sources import Sources
 from audition.errors import Rejected
 from audition.quantization.plan import plan_quantization
-from audition.settings.quantization import QuantizationSettings
 from audition.submission.profiles import Profile
 from tests.support.checkpoints import quantized, random_model, save_checkpoint
 
 
 def plan(folder, profile="auto", device="cpu", memory_bytes=2**40):
     checkpoint = Sources().inspect(str(folder))
-    return plan_quantization(
-        checkpoint, Profile(profile), device, memory_bytes, QuantizationSettings()
-    )
+    return plan_quantization(checkpoint, Profile(profile), device, memory_bytes)
 
 
 def test_auto_takes_the_gentlest_profile_that_fits(folder):

@@ -69,9 +69,7 @@ def make_plan(spec: Spec, settings: Settings, sources: Sources) -> Plan:
     reward = _pin_reward_model(spec, settings, sources)
     reward_bytes = reward.size_bytes if reward else 0
     room = int(capacity.total_bytes * WEIGHTS_SHARE) - reward_bytes
-    quantization = plan_quantization(
-        checkpoint, spec.profile, capacity.device, room, settings.quantization
-    )
+    quantization = plan_quantization(checkpoint, spec.profile, capacity.device, room)
     memory_bytes = serving_bytes(
         checkpoint, quantization.artifact_bytes, params, reward_bytes, capacity.device
     )

@@ -23,11 +23,13 @@ class CalibratedQuantizer(Quantizer):
 
     def __init__(self, source: Source, tokenizer_folder: Path, device: str) -> None:
         super().__init__(source, Profile.INT4_GPTQ, device)
+        gptq = _optimum_gptq()
         chats = chat_tokens("calibration", tokenizer_folder, self.layout.dimensions)
         self._model = self._load()
         blocks = "transformer.h" if self.layout.family.attention == "gpt2" else "model.layers"
         with _quietly():
             self._scales = _calibrate(
+                gptq,
                 self._model,
                 dataset=[
                     {"input_ids": [chat], "attention_mask": [[1] * len(chat)]} for chat in chats
@@ -64,22 +66,27 @@ class CalibratedQuantizer(Quantizer):
         ]
 
 
-def _calibrate(model: nn.Module, **options: Any) -> dict[str, Tensor]:
-    """Moves the model's weights onto a 4-bit grid, and returns each module's scales."""
+def _optimum_gptq() -> Any:
     try:
-        import gptqmodel  # noqa: F401
-        from optimum.gptq import GPTQQuantizer
+        with _quietly():
+            import gptqmodel  # noqa: F401
+            from optimum.gptq import GPTQQuantizer
     except ImportError as error:
         raise Blocked(
             f"int4-gptq needs {error.name}, which is not installed where models are quantized.",
             "Install Audition with its `gptq` extra there, or use the profile int4.",
         ) from None
+    return GPTQQuantizer
+
+
+def _calibrate(gptq: Any, model: nn.Module, **options: Any) -> dict[str, Tensor]:
+    """Moves the model's weights onto a 4-bit grid, and returns each module's scales."""
     scales: dict[str, Tensor] = {}
 
     def keep_scales(model: nn.Module, quantizers: dict[str, tuple[Any, ...]]) -> None:
         scales.update({name: found[1] for name, found in quantizers.items()})
 
-    quantizer = GPTQQuantizer(bits=4, sym=True, desc_act=False, **options)
+    quantizer = gptq(bits=4, sym=True, desc_act=False, **options)
     # Its last two steps swap in the layers of its own format.
     quantizer.pack_model, quantizer.post_init_model = keep_scales, lambda model: model
     quantizer.quantize_model(model)

@@ -11,7 +11,6 @@ from audition.checkpoints.headers import FLOAT_BYTES
 from audition.checkpoints.layout import HEAD, Layout
 from audition.errors import Rejected
 from audition.quantization.recipe import Recipe
-from audition.settings.quantization import QuantizationSettings
 from audition.submission.profiles import Profile
 
 Device = Literal["cpu", "cuda"]
@@ -36,11 +35,7 @@ class QuantizationPlan(BaseModel):
 
 
 def plan_quantization(
-    checkpoint: Checkpoint,
-    profile: Profile,
-    device: Device,
-    memory_bytes: int,
-    settings: QuantizationSettings,
+    checkpoint: Checkpoint, profile: Profile, device: Device, memory_bytes: int
 ) -> QuantizationPlan:
     """`memory_bytes` is the most that the weights may take."""
     plans = [_plan(checkpoint, each, device) for each in _candidates(checkpoint, profile, device)]

@@ -26,11 +26,10 @@ def quantize_to_folder(
     tell: Callable[[str], None] = lambda note: None,
 ) -> QuantizeResult:
     """`destination` appears whole or not at all."""
-    settings, sources = load_settings(), Sources()
-    device = settings.device or "cpu"
+    device, sources = load_settings().device or "cpu", Sources()
     with _staged(destination.resolve()) as folder:
         checkpoint = sources.inspect(source, revision)
-        plan = plan_quantization(checkpoint, profile, device, sys.maxsize, settings.quantization)
+        plan = plan_quantization(checkpoint, profile, device, sys.maxsize)
         for note in checkpoint.notes + plan.notes:
             tell(note)
         from audition.quantization.pipeline import build_artifact
