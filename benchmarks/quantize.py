@@ -1,9 +1,8 @@
 """Quantizing, files to files and process by process, beside llm-compressor and optimum-quanto.
 
-    python -m benchmarks.quantize [--model 360m|3b] [--profile int8|int4] [--rounds 3] [--damage]
+    python -m benchmarks.quantize [--model 135m|360m|3b] [--profile int8|int4] [--rounds 3]
 
-The tools take turns, and the median is reported. `--damage` also compares their last outputs with
-the original, all in plain transformers. The peers install into .peers/quantizers from
+The tools take turns, and the median is reported. The peers install into .peers/quantizers from
 benchmarks/peers/quantizers.txt. The random 3B model is written once, to .peers/random-3b.
 """
 
@@ -13,6 +12,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
@@ -26,8 +26,9 @@ from audition.submission.profiles import Profile
 
 ROOT = Path(__file__).parents[1]
 PEER = [ROOT / ".peers/quantizers/bin/python", ROOT / "benchmarks/peers/quantizers.py"]
-TOOLS = ("audition", "llm-compressor", "quanto")
-SMALL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+PEERS = ("llm-compressor", "quanto")
+REAL_MODELS = {size: f"HuggingFaceTB/SmolLM2-{size.upper()}-Instruct" for size in ("135m", "360m")}
+SMALL_MODEL = REAL_MODELS["360m"]
 LARGE_MODEL = ROOT / ".peers/random-3b"
 LARGE_SHAPE = {
     "hidden_size": 3072,
@@ -65,8 +66,8 @@ def write_large_model():
 
 
 def find_model(size):
-    if size == "360m":
-        return Sources().download(Sources().inspect(SMALL_MODEL).source)
+    if size in REAL_MODELS:
+        return Sources().download(Sources().inspect(REAL_MODELS[size]).source)
     if not (LARGE_MODEL / "model.safetensors.index.json").exists():
         # Apart, since a child's peak memory starts from its parent's.
         with get_context("spawn").Pool(1) as pool:
@@ -86,47 +87,39 @@ def measure(command):
     return seconds, usage.ru_maxrss / 1024
 
 
-def damage(source, checkpoint, artifacts, scratch):
-    from audition.quantization.chat_text import chat_tokens
+def commands(source, profile, scratch):
+    """Each tool's command, which writes to the folder of its name."""
+    config = Sources().inspect(str(source)).config
+    group_size = Recipe(Layout(config), Profile.INT4).group_size
+    ours = [sys.executable, "-m", "audition", "quantize", source, scratch / "audition"]
+    return {"audition": [*ours, "--profile", profile, "--no-report"]} | {
+        peer: [*PEER, peer, source, scratch / peer, profile, group_size] for peer in PEERS
+    }
 
-    chats = scratch / "chats.json"
-    size = Layout(checkpoint.config).dimensions
-    chats.write_text(json.dumps(chat_tokens("report", source, size)))
-    output = subprocess.check_output([*PEER, "damage", source, chats, *artifacts], text=True)
-    return output.splitlines()[-len(artifacts) :]
+
+def warm(source):
+    """The tool before may have pushed the files out of the page cache."""
+    subprocess.run(["cat", *source.glob("*.safetensors")], stdout=subprocess.DEVNULL, check=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", choices=["360m", "3b"], default="360m")
+    parser.add_argument("--model", choices=[*REAL_MODELS, "3b"], default="360m")
     parser.add_argument("--profile", choices=["int8", "int4"], default="int8")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--damage", action="store_true")
     options = parser.parse_args()
-    source, profile = find_model(options.model), options.profile
-    checkpoint = Sources().inspect(str(source))
-    group_size = Recipe(Layout(checkpoint.config), Profile.INT4).group_size
-    print(f"{checkpoint.num_parameters:,} parameters, {profile}, {os.cpu_count()} cores")
+    source, runs = find_model(options.model), defaultdict(list)
+    print(f"{options.model}, {options.profile}, {os.cpu_count()} cores")
     with TemporaryDirectory() as name:
-        scratch, runs = Path(name), {tool: [] for tool in TOOLS}
-        ours = [sys.executable, "-m", "audition", "quantize", source, "--profile", profile]
-        commands = {
-            tool: [*PEER, tool, source, scratch / tool, profile, group_size] for tool in TOOLS
-        }
-        commands["audition"] = [*ours, scratch / "audition", "--no-report"]
-        for tool in TOOLS * options.rounds:
-            shutil.rmtree(scratch / tool, ignore_errors=True)
-            runs[tool].append(measure(commands[tool]))
-        for tool, measured in runs.items():
-            seconds, mebibytes = map(median, zip(*measured, strict=True))
-            each = ", ".join(f"{run[0]:.1f}" for run in measured)
-            print(f"{tool:16}{seconds:6.2f} s ({each}){mebibytes:8,.0f} MiB", flush=True)
-        if options.damage:
-            seconds, mebibytes = measure([*ours, scratch / "reported"])
-            print(f"{'with its report':16}{seconds:6.2f} s{mebibytes:8,.0f} MiB")
-            lines = damage(source, checkpoint, [scratch / tool for tool in TOOLS], scratch)
-            for tool, line in zip(TOOLS, lines, strict=True):
-                print(f"{tool:16}KL / top-1: {line}")
+        turns = list(commands(source, options.profile, Path(name)).items())
+        for tool, command in turns * options.rounds:
+            warm(source)
+            runs[tool].append(measure(command))
+            shutil.rmtree(Path(name, tool))  # or the next tool would share the disk with its writes
+    for tool, measured in runs.items():
+        seconds, mebibytes = map(median, zip(*measured, strict=True))
+        each = ", ".join(f"{run[0]:.1f}" for run in measured)
+        print(f"{tool:16}{seconds:6.2f} s ({each}){mebibytes:8,.0f} MiB")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,10 @@
-"""The other quantizers, run as their own manuals show, and one judge of every tool's output.
+"""The other quantizers, run as their own manuals show.
 
 python quantizers.py {llm-compressor,quanto} SOURCE DEST {int8,int4} GROUP_SIZE
-python quantizers.py damage SOURCE CHATS.json ARTIFACT...
+python quantizers.py widen-quanto ARTIFACT DEST
 """
 
-import json
 import sys
-from pathlib import Path
 
 
 def llm_compressor(source, destination, profile, group_size):
@@ -30,27 +28,22 @@ def quanto(source, destination, profile, _group_size):
     quantized.save_pretrained(destination)
 
 
-def damage(source, chats_file, *artifacts):
-    import torch
-    from optimum.quanto import QuantizedModelForCausalLM
+def widen_quanto(artifact, destination):
+    """As an ordinary model with the same rounded weights, which any transformers can run."""
+    from optimum.quanto import QLinear, QuantizedModelForCausalLM
     from transformers import AutoModelForCausalLM
 
-    chats = [torch.tensor([chat]) for chat in json.loads(Path(chats_file).read_text())]
-
-    def read(folder):
-        if Path(folder, "quanto_qmap.json").exists():
-            model = QuantizedModelForCausalLM.from_pretrained(folder).forward
-        else:
-            model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-        with torch.no_grad():
-            return torch.cat([model(c).logits[0].float().log_softmax(-1) for c in chats])
-
-    p = read(source)
-    for q in map(read, artifacts):
-        agreement = (p.argmax(-1) == q.argmax(-1)).float().mean()
-        print(f"{(p.exp() * (p - q)).sum(-1).mean():.4f} / {agreement:.1%}", flush=True)
+    quantized = QuantizedModelForCausalLM.from_pretrained(artifact)
+    weights = quantized.state_dict()
+    for name, module in quantized.named_modules():
+        if isinstance(module, QLinear):
+            weights[f"{name}.weight"] = module.qweight.dequantize()
+    model = AutoModelForCausalLM.from_config(quantized.config)
+    model.load_state_dict({name: weights[name] for name in model.state_dict()})
+    model.save_pretrained(destination)
 
 
 if __name__ == "__main__":
     tool, *arguments = sys.argv[1:]
-    {"llm-compressor": llm_compressor, "quanto": quanto, "damage": damage}[tool](*arguments)
+    tools = {"llm-compressor": llm_compressor, "quanto": quanto, "widen-quanto": widen_quanto}
+    tools[tool](*arguments)

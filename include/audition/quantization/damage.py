@@ -25,7 +25,7 @@ def measure_damage(source: Source, artifact: Path, device: str) -> Damage:
         artifact, device if _fits(artifact, device) else "cpu", max(map(len, chats))
     )
     compared = [
-        _compare(each, served.logits(chat).cpu())
+        compare(each, served.logits(chat).cpu())
         for each, chat in zip(expected, chats, strict=True)
     ]
     divergences, agreements = map(torch.cat, zip(*compared, strict=True))
@@ -48,7 +48,7 @@ def _fits(artifact: Path, device: str) -> bool:
     return device == "cpu" or size < GPU_SHARE * torch.cuda.get_device_properties(0).total_memory
 
 
-def _compare(expected: Tensor, actual: Tensor) -> tuple[Tensor, Tensor]:
+def compare(expected: Tensor, actual: Tensor) -> tuple[Tensor, Tensor]:
     """For each row of logits: KL(expected || actual), and whether they have the same favourite."""
     p, q = expected.float().log_softmax(-1), actual.float().log_softmax(-1)
     return (p.exp() * (p - q)).sum(-1), p.argmax(-1) == q.argmax(-1)
