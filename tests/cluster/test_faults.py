@@ -3,8 +3,7 @@
 import os
 import signal
 import subprocess
-import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import psutil
@@ -30,6 +29,7 @@ from tests.support.cluster_stack import (
 )
 from tests.support.http_stub import answering
 from tests.support.models import save_tiny_model
+from tests.support.stack import app_of, assert_chats_for_a_minute
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.cluster, pytest.mark.faults]
@@ -178,18 +178,25 @@ def test_deactivating_a_pending_submission_ends_its_job(stack, held_job):
     assert leftovers() == []
 
 
-def test_a_job_waits_out_an_s3_outage_while_chat_goes_on(stack, s3, tiny_source, request):
-    champion = deployed(stack, tiny_source)
-    submission_id, pod = request.getfixturevalue("held_job")
+@contextmanager
+def s3_outage(s3, status):
+    """Nothing at its address, or a server that gives this status to everything."""
     s3.stop()
     try:
-        let_go(pod)
-        away_until = time.monotonic() + 30
-        while time.monotonic() < away_until:
-            assert stack.answers(champion)
-            time.sleep(1)
+        address = (s3.host, s3.ports["s3.port"])
+        with answering(status, address=address) if status else nullcontext():
+            yield
     finally:
         s3.start()
+
+
+@pytest.mark.parametrize("status", [None, 429])
+def test_a_job_waits_out_an_s3_outage_while_chat_goes_on(stack, s3, tiny_source, request, status):
+    champion = deployed(stack, tiny_source)
+    submission_id, pod = request.getfixturevalue("held_job")
+    with app_of(stack, champion) as app, s3_outage(s3, status):
+        let_go(pod)
+        assert_chats_for_a_minute(app)
     stack.wait_for(submission_id, "deployed")
     stack.airflow.deactivate(champion)
     stack.wait_for(champion, "torndown")
