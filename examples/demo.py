@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 from huggingface_hub import auth_check
 from huggingface_hub.errors import HfHubHTTPError
@@ -81,4 +82,5 @@ Then, after `source .venv/bin/activate`, try:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    with suppress(KeyboardInterrupt):
+        main(sys.argv[1])

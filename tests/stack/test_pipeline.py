@@ -78,7 +78,9 @@ def test_a_folder_is_profiled_and_scored_and_outlives_a_restart(stack, tiny_mode
     assert stack.processes() == []
     assert stack.json("show", submission_id)["status"] == "deployed"
     assert "audition up" in stack.cli("submit", tiny_model, status=1).stderr
-    stack.up()
+    started = stack.cli("up", "--port", stack.port, "--detach")
+    stack.airflow = stack.home.client()
+    assert stack.answers(submission_id) or f"{submission_id} does not answer yet" in started.stderr
     eventually(lambda: stack.answers(submission_id))
     assert_torn_down(stack, submission_id)
 

@@ -1,10 +1,13 @@
 """Commands that start, stop and look after the stack."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from audition.cli.output import AsJson, note, print_fields, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from audition.stack.home import Address, Home
 
 app = typer.Typer()
 PANEL = "Run the stack"
@@ -16,35 +19,23 @@ def up(
     detach: Annotated[bool, typer.Option("--detach", help="Return once it is ready.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Start Airflow and the gateway on this machine."""
+    """Start Airflow, the gateway and the deployed models on this machine."""
     import signal
     import time
 
     from audition.settings import load_settings
     from audition.stack.control import Stack
-    from audition.stack.home import ADMIN
 
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     stack = Stack(load_settings())
     note("Starting Audition...")
     address = stack.up(port)
-    places = {
-        "url": address.url,
-        "console": address.console_url,
-        "gateway": address.gateway_url,
-        "username": ADMIN,
-        "password_file": stack.home.passwords_file,
-    }
-    if as_json:
-        print_json(places)
-    else:
-        login = f"{ADMIN}, with the password in {stack.home.passwords_file}"
-        print_fields(
-            {"Console": places["console"], "Log in as": login, "Gateway": places["gateway"]}
-        )
-    note("Ready. Stop it with `audition down`." if detach else "Ready. Stop it with Ctrl-C.")
     try:
+        for model in stack.wait_for_models():
+            note(f"{model} does not answer yet. `audition logs {model}` follows it.")
+        _print_places(address, stack.home, as_json)
+        note("Ready. Stop it with `audition down`." if detach else "Ready. Stop it with Ctrl-C.")
         while not detach and stack.supervisor.running:
             time.sleep(0.5)
     except KeyboardInterrupt:
@@ -81,3 +72,20 @@ def reconcile(
     if not dry_run:
         airflow.trigger(RunRequest.new(Dag.RECONCILE, {}))
         note("Triggered the reconcile DAG.")
+
+
+def _print_places(address: "Address", home: "Home", as_json: bool) -> None:
+    from audition.stack.home import ADMIN
+
+    if as_json:
+        places = {
+            "url": address.url,
+            "console": address.console_url,
+            "gateway": address.gateway_url,
+        }
+        print_json(places | {"username": ADMIN, "password_file": home.passwords_file})
+    else:
+        login = f"{ADMIN}, with the password in {home.passwords_file}"
+        print_fields(
+            {"Console": address.console_url, "Log in as": login, "Gateway": address.gateway_url}
+        )

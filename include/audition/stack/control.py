@@ -1,5 +1,6 @@
 """Starting and stopping the local stack."""
 
+import asyncio
 import fcntl
 import subprocess
 import time
@@ -10,6 +11,8 @@ import httpx
 
 from audition.backends.local import GRACE_SECONDS, LocalBackend, free_port
 from audition.backends.processes import DetachedProcess
+from audition.clients.airflow import AirflowClient
+from audition.clients.predictor import answers
 from audition.errors import AuditionError, Blocked, Rejected, Unavailable
 from audition.registry.database import Registry
 from audition.settings import Settings
@@ -18,8 +21,10 @@ from audition.stack.environment import environment, project_file
 from audition.stack.home import Address, Home
 from audition.stack.supervisor import PARTS, python_module
 from audition.submission.runs import Dag, RunRequest
+from audition.submission.status import Status
 
 READY_TIMEOUT_SECONDS = 300
+MODELS_TIMEOUT_SECONDS = 60
 PART_GRACE_SECONDS = 4
 
 
@@ -60,6 +65,14 @@ class Stack:
             self.down()
             raise
         return address
+
+    def wait_for_models(self) -> list[str]:
+        """`reconcile` starts the deployed models again. Gives those that still do not answer."""
+        airflow, deadline = self.home.client(), time.monotonic() + MODELS_TIMEOUT_SECONDS
+        is_paused = airflow.call("GET", f"/api/v2/dags/{Dag.RECONCILE}")["is_paused"]
+        while (silent := _silent_models(airflow)) and not is_paused and time.monotonic() < deadline:
+            time.sleep(0.5)
+        return silent
 
     def down(self) -> None:
         """Deployed models stop too. They stay deployed, and answer again after the next `up`."""
@@ -119,6 +132,14 @@ class Stack:
         except httpx.HTTPError:
             return "gateway"
         return None
+
+
+def _silent_models(airflow: AirflowClient) -> list[str]:
+    return [
+        model.submission_id
+        for model in airflow.records(status=Status.DEPLOYED)
+        if not (model.service_url and asyncio.run(answers(model.service_url, model.submission_id)))
+    ]
 
 
 def _require_free(port: int, remedy: str) -> None:
