@@ -199,17 +199,8 @@ def test_the_leaderboard_is_a_table_or_a_spreadsheet(predictor, registry):
     vote(registry, "good_v1", "bad_v1", wins=30, losses=10)
     assert "good_v1 is the champion" in run("promote", "good_v1").stdout
     top = run("leaderboard").stdout.splitlines()[1].split()
-    assert [*top[:4], *top[-5:]] == [
-        "1",
-        "good_v1",
-        "champion",
-        "1000?",
-        "40",
-        "75%",
-        "0%",
-        "0.97",
-        "-",
-    ]
+    assert top[:4] == ["1", "good_v1", "champion", "1000?"]
+    assert top[-6:] == ["40", "75%", "0%", "0.97", "-", "=HYPERLINK()"]
     best, _ = csv.DictReader(run("leaderboard", "--csv").stdout.splitlines())
     assert (best["model_name"], best["num_wins"]) == ("'=HYPERLINK()", "30")
 

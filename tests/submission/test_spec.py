@@ -27,6 +27,12 @@ def test_every_problem_is_listed_with_its_remedy():
     }
 
 
+@pytest.mark.parametrize("count", ["top_k", "max_input_tokens", "max_output_tokens"])
+def test_a_number_that_airflow_cannot_carry_is_refused(count):
+    with pytest.raises(Rejected, match=f"{count}.*less than or equal"):
+        spec(generation_params={count: 2**64})
+
+
 def test_a_plain_submission_uses_the_chat_template_and_no_reward_model():
     plain = spec()
     params = plain.generation(context_tokens=8192)

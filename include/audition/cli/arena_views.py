@@ -17,7 +17,8 @@ def print_leaderboard(board: Leaderboard, *, judges: bool) -> None:
     if not board.entries:
         return say("No model is on the leaderboard. `audition submit` deploys one.")
     grouped = any((entry.rating_group or 1) > 1 for entry in board.entries)
-    _print_rows([_entry_row(entry, grouped) for entry in board.entries])
+    named = any(entry.model_name != entry.submission_id for entry in board.entries)
+    _print_rows([_entry_row(entry, grouped) | _name(entry, named) for entry in board.entries])
     voters = "model-labelled votes" if judges else "votes by people"
     say(f"\nFrom {board.votes:,} {voters}. Intervals are against the deployed models.")
     if any(entry.provisional and entry.num_battles for entry in board.entries):
@@ -84,6 +85,11 @@ def _entry_row(entry: Entry, grouped: bool) -> dict[str, object]:
         "Safety": _figure(entry.family_friendly_score, ".2f"),
         "Req/s": _figure(entry.throughput_3p7s, ".2f"),
     }
+
+
+def _name(entry: Entry, named: bool) -> dict[str, object]:
+    name = None if entry.model_name == entry.submission_id else entry.model_name
+    return {"Name": name} if named else {}
 
 
 def _figure(value: float | None, form: str) -> str:

@@ -7,6 +7,9 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 from audition.errors import Rejected
 from audition.submission.validation import Input
 
+# Far past any vocabulary or context. Airflow cannot carry a conf with a number over 64 bits.
+MAX_COUNT = 2**31 - 1
+
 StopWord = Annotated[str, Field(min_length=1, max_length=200)]
 
 
@@ -16,12 +19,12 @@ class GenerationParams(Input):
     temperature: float = Field(1.0, ge=0)
     top_p: float = Field(1.0, gt=0, le=1)
     min_p: float = Field(0.0, ge=0, le=1)
-    top_k: int = Field(40, ge=1)
+    top_k: int = Field(40, ge=1, le=MAX_COUNT)
     presence_penalty: float = Field(0.0, ge=-2, le=2)
     frequency_penalty: float = Field(0.0, ge=-2, le=2)
     stopping_words: list[StopWord] = Field(["\n"], max_length=64)
-    max_input_tokens: int = Field(1024, ge=16)
-    max_output_tokens: int = Field(64, ge=1)
+    max_input_tokens: int = Field(1024, ge=16, le=MAX_COUNT)
+    max_output_tokens: int = Field(64, ge=1, le=MAX_COUNT)
     best_of: int = Field(1, ge=1, le=16)
 
 

@@ -26,7 +26,7 @@ def _name(text: str) -> str:
 
 
 Line = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_one_line)]
-Name = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_name)]
+ModelName = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_name)]
 
 
 class Spec(Input):
@@ -37,7 +37,7 @@ class Spec(Input):
     """A Hugging Face repo id, an absolute folder or an s3:// prefix."""
     revision: Line | None = None
     """A branch, tag or commit of the repo. Empty means its main branch."""
-    model_name: Name | None = None
+    model_name: ModelName | None = None
     """The name to show on the leaderboard. Empty means the submission's id."""
     profile: Profile = Profile.AUTO
     """How to quantize. `auto` picks by device and fit."""
