@@ -1,5 +1,6 @@
 """What the kernels are given, and how it lies in memory. Weights have a first axis of layers."""
 
+from math import prod
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -100,7 +101,7 @@ class Desk(NamedTuple):
 
 def aligned(dtype: type, *shape: int) -> Array:
     """Starts on a cache line. It takes memory only as it is written, in huge pages on Linux."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)
