@@ -1,13 +1,18 @@
 """The Triton kernels: on a GPU if there is one, and otherwise in Triton's interpreter."""
 
 import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 import torch
 from torch.nn import functional
 from transformers import AutoModelForCausalLM
 
-pytest.importorskip("triton", reason="run by `make test-cuda`")
+if not find_spec("triton"):
+    pytest.skip("run by `make test-cuda`", allow_module_level=True)
 
 from audition.checkpoints.compressed import Scheme, quantize
 from audition.serving.engine.cuda import model as cuda_model
@@ -30,6 +35,9 @@ from tests.support.predictor_engine import (
     worst_error,
 )
 from tests.support.triton_interpreter import teach_narrow_floats
+
+# The interpreter computes in numpy, which warns of what rows of padding hold.
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 ALLOWED = {
     None: 0.005,
@@ -56,8 +64,6 @@ class Unrecorded:
 def card(monkeypatch):
     if torch.cuda.is_available():
         return Card.current()
-    if not os.getenv("TRITON_INTERPRET"):
-        pytest.skip("run by `make test-cuda`")
     teach_narrow_floats(monkeypatch)
     monkeypatch.setattr(cuda_model, "Graphs", Unrecorded)
     return Card("cpu", processors=4, shared_bytes=2**17, overlaps=False)
@@ -119,6 +125,14 @@ def test_a_model_gives_the_logits_of_transformers(card, tmp_path, model_type, ov
     traced = trace(PagedRunner(model, PagePool(16, 16), 40), requests)
     theirs = AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.float32)
     assert worst_error(traced, theirs) < 0.02
+
+
+@pytest.mark.parametrize(
+    ("capability", "shared_bytes"), [(80, 166912), (89, 101376), (90, 232448)], ids=str
+)
+def test_the_kernels_compile_and_fit_an_a100_an_l4_and_an_h100(capability, shared_bytes):
+    command = [sys.executable, Path(__file__).with_name("compile_for.py"), capability, shared_bytes]
+    subprocess.run([*map(str, command)], env=os.environ | {"TRITON_INTERPRET": "0"}, check=True)
 
 
 def test_no_request_waits_for_the_compiler(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ import torch
 HOPPER = 9
 
 
-@dataclass
+@dataclass(frozen=True)
 class Card:
     device: str
     processors: int

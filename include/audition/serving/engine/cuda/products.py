@@ -12,7 +12,7 @@ from audition.serving.engine.cuda.card import Card
 from audition.serving.engine.cuda.matmul import multiply
 from audition.serving.engine.cuda.operand import prepare
 from audition.serving.engine.cuda.packing import Packed
-from audition.serving.engine.cuda.tiles import tile_for
+from audition.serving.engine.cuda.tiles import tier_of, tile_for
 from audition.serving.engine.weights import Matrix
 
 MOST_SPLIT_TILES = 2**16
@@ -49,7 +49,8 @@ class TritonProducts:
         ending: Literal["set", "gate", "add"],
     ) -> Tensor:
         operand, steps = self._prepare(x, gain, matrix)
-        tile, slabs = tile_for(len(x), matrix, self._card), matrix.slabs
+        slabs, bits = matrix.slabs, 4 if matrix.group_size else 8 * matrix.slabs.element_size()
+        tile = tile_for(tier_of(len(x)), matrix.outputs, matrix.inputs, bits, self._card)
         grid = cdiv(len(x), tile.ROWS), cdiv(matrix.outputs, tile.COLUMNS), tile.SPLITS
         partials = None
         if tile.SPLITS > 1:

@@ -1,15 +1,17 @@
 """How a product is cut into programs. The sizes were chosen by timing them on an H100."""
 
+from functools import cache
 from typing import NamedTuple
 
 from triton import cdiv
 
 from audition.serving.engine.cuda.card import Card
-from audition.serving.engine.cuda.packing import INT4_SLAB_VALUES, Packed
 
 ROW_TIERS = (16, 32, 64, 128, 256, 512, 1024)
 """Row counts up to the same tier share a tile, and so a compiled kernel."""
-MOST_SPLITS = 8
+MOST_SPLITS, MOST_RESIDENT = 8, 6
+EARLY_BYTES = 20 * 2**20
+"""How much of a matrix is fetched before its turn. More would not stay in the cache."""
 
 
 class Tile(NamedTuple):
@@ -25,25 +27,37 @@ class Tile(NamedTuple):
     early_slabs: int = 0
 
 
-def tile_for(rows: int, matrix: Packed, card: Card) -> Tile:
-    tier = next((tier for tier in ROW_TIERS if rows <= tier), ROW_TIERS[-1])
-    is_wide = matrix.outputs >= 128 * card.processors
-    if matrix.group_size:
-        tile, least_run = Tile(min(tier, 128), 64 if tier <= 32 else 128, 128, 1, 3 if tier > 64 else 4, 8 if tier > 64 else 4), 4
-        x_bytes, w_bytes = 2 * INT4_SLAB_VALUES, INT4_SLAB_VALUES // 2
+def tier_of(rows: int) -> int:
+    return next((tier for tier in ROW_TIERS if rows <= tier), ROW_TIERS[-1])
+
+
+@cache
+def tile_for(tier: int, outputs: int, inputs: int, weight_bits: int, card: Card) -> Tile:
+    if weight_bits == 4:
+        tile, least_run = _int4_tile(tier), 4 if tier < 128 else 64
     else:
-        if tier <= 64:
-            tile = Tile(tier, 64, 256, 1, {16: 5, 32: 4, 64: 3}[tier], 4)
-        elif is_wide and tier > 128:
-            tile = Tile(256, 128, 128, 1, 4, 8)
-        else:
-            tile = Tile(128, 128, 128, 1, 3, 8)
-        x_bytes = w_bytes = tile.DEPTH
-        least_run = 32
-        tile = tile._replace(DEPTH=tile.DEPTH // matrix.slabs.element_size())
-    stage_bytes = tile.ROWS * x_bytes + tile.COLUMNS * w_bytes
+        tile, least_run = _whole_byte_tile(tier, outputs * inputs, weight_bits), 32
+    operand_bits = 16 if weight_bits == 4 else weight_bits
+    stage_bytes = tile.DEPTH * (tile.ROWS * operand_bits + tile.COLUMNS * weight_bits) // 8
     stages = min(tile.STAGES, (card.shared_bytes - 2048) // stage_bytes)
-    at_once = card.processors * min(card.shared_bytes // (stages * stage_bytes), 6)
-    programs = cdiv(tier, tile.ROWS) * cdiv(matrix.outputs, tile.COLUMNS)
-    splits = min(at_once // programs, matrix.inputs // tile.DEPTH // least_run, MOST_SPLITS)
-    return tile._replace(SPLITS=max(splits, 1), STAGES=stages)
+    at_once = card.processors * min(card.shared_bytes // (stages * stage_bytes), MOST_RESIDENT)
+    tiles = cdiv(tier, tile.ROWS) * cdiv(outputs, tile.COLUMNS)
+    choices = range(1, min(max(inputs // tile.DEPTH // least_run, 1), MOST_SPLITS) + 1)
+    # Programs run in waves. Splitting makes each shorter, but not by all of its share.
+    splits = min(choices, key=lambda each: cdiv(tiles * each, at_once) * (1 / each + 0.1))
+    early = EARLY_BYTES // (min(tiles, 2 * card.processors) * splits * tile.COLUMNS * (64 if weight_bits == 4 else 256))
+    return tile._replace(SPLITS=splits, STAGES=stages, early_slabs=early // 2 if tier <= 64 else 0)
+
+
+def _whole_byte_tile(tier: int, size: int, bits: int) -> Tile:
+    if tier <= 64:
+        return Tile(tier, 64, 2048 // bits, 1, {16: 5, 32: 4, 64: 3}[tier], 4)
+    if tier > 128 and size > 2**26:
+        return Tile(256, 128, 1024 // bits, 1, 4, 8)
+    return Tile(128, 128, 1024 // bits, 1, 3, 8)
+
+
+def _int4_tile(tier: int) -> Tile:
+    if tier <= 64:
+        return Tile(tier, 64 if tier == 32 else 128, 128, 1, 4, 4)
+    return Tile(128, 128, 128, 1, 3, 8)
