@@ -1,5 +1,6 @@
 """Real processes are killed or go away, and the stack gets back to agreement by itself."""
 
+import json
 import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,7 @@ from audition.registry import submissions
 from audition.registry.tables import Artifact
 from audition.storage.artifacts import fetch_artifact
 from audition.storage.locations import open_store
-from audition.submission.runs import Dag
+from audition.submission.runs import Dag, RunRequest
 from tests.support.hub import Hub
 from tests.support.models import save_tiny_model
 from tests.support.stack import app_of, assert_chats_for_a_minute, assert_torn_down, running_stack
@@ -183,6 +184,18 @@ def test_a_repo_submitted_twice_at_once_outlives_one_of_its_quantizers(stack, ne
     fetch_artifact(store, artifact.prefix, tmp_path)  # it checks every hash
 
 
+def test_confs_past_the_limits_fail_and_hold_up_nobody(stack, new_model):
+    def nested(depth):
+        return json.loads("[" * depth + "]" * depth)
+
+    too_deep = RunRequest.new(Dag.SUBMIT, {"model_repo": "a/b", "x": nested(200)})
+    stack.airflow.trigger(too_deep)
+    for value, cause in ((nested(100), "no such key"), ("x" * 10**7, "larger than the limit")):
+        assert cause in str(stack.wait_for(stack.submit("a/b", x=value), "failed").failure)
+    stack.wait_for(stack.submit(new_model()), "deployed")
+    assert stack.airflow.records(run_id=too_deep.run_id) == []  # Airflow cannot start its tasks
+
+
 @pytest.fixture
 def app(stack, new_model):
     stack.wait_for(champion := stack.submit(new_model()), "deployed")
@@ -232,6 +245,6 @@ def test_a_minute_without_the_hub_is_waited_out(stack, new_model, hub, app, outa
 
 def test_a_hub_that_outlasts_every_try_is_still_our_fault(stack, hub):
     with rate_limited(hub):
-        record = stack.wait_for(stack.submit("team/any"), "failed", timeout=900)
+        record = stack.wait_for(stack.submit("team/any"), "failed", timeout=1200)
     assert (record.failure.fault, "429" in str(record.failure)) == ("platform", True)
     assert_torn_down(stack, record.submission_id)

@@ -42,8 +42,8 @@ def audition_dag(
     default_args = {
         "owner": "audition",
         "submission_id": submission_id,
-        # With the default delay, these tries outlast an outage of two minutes.
-        "retries": 4,
+        # With the default delay, these tries outlast the Hub's rate limit of five minutes.
+        "retries": 5,
         "retry_delay": timedelta(seconds=load_settings().lifecycle.retry_delay_seconds),
         "retry_exponential_backoff": 2.0,
     }
