@@ -1,5 +1,6 @@
 """The leaderboard, and one submission's place on it. These read the last fit, and fit nothing."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, func, or_, select
@@ -42,9 +43,16 @@ _SORT_KEYS: dict[str, Any] = {
 def standing(
     session: Session, settings: Settings, submission_id: str, panel: Panel = Panel.PEOPLE
 ) -> Standing:
-    rating = session.get(Rating, (panel, submission_id))
-    is_champion = champions.current(session) == submission_id
-    return Standing(champion=is_champion, **_rated(rating, settings))
+    return standings_of(session, settings, [submission_id], panel)[0]
+
+
+def standings_of(
+    session: Session, settings: Settings, ids: Sequence[str], panel: Panel = Panel.PEOPLE
+) -> list[Standing]:
+    theirs = select(Rating).where(Rating.panel == panel, Rating.submission_id.in_(ids))
+    ratings = {rating.submission_id: rating for rating in session.scalars(theirs)}
+    champion = champions.current(session)
+    return [Standing(champion=it == champion, **_rated(ratings.get(it), settings)) for it in ids]
 
 
 def leaderboard(session: Session, settings: Settings, query: LeaderboardQuery) -> Leaderboard:

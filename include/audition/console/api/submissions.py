@@ -35,7 +35,7 @@ def list_submissions(
     filters = {name: value for name, value in {"status": status, "run_id": run_id}.items() if value}
     query = select(Submission).filter_by(**filters).order_by(Submission.number.desc()).limit(limit)
     with platform.registry.reading() as session:
-        return [records.record(platform, session, each) for each in session.scalars(query).all()]
+        return records.records_of(platform, session, session.scalars(query).all())
 
 
 @router.post("")
