@@ -1,8 +1,13 @@
 PYTHON ?= python3
 PORT ?= 8080
 BIN := .venv/bin
+BENCHMARK := $(BIN)/python -m benchmarks
+BENCHMARKS := $(addprefix bench-,pipeline quantize serving evaluation arena interfaces cluster)
+DATA = $(or $(PUBLIC_DATA),$(error Set PUBLIC_DATA to the folder that docs/benchmarks.md describes))
 
-.PHONY: install demo test test-readme test-cluster test-faults lint generate bench
+.PHONY: install demo test test-cuda test-readme test-cluster test-faults lint generate
+.PHONY: bench bench-gpu $(BENCHMARKS)
+.NOTPARALLEL:
 
 install: .venv/installed
 
@@ -18,6 +23,12 @@ demo: install
 
 test: install
 	$(BIN)/pytest
+
+# With no GPU, the kernels are compiled for three cards and run in Triton's interpreter.
+# A CUDA build of torch brings its own Triton.
+test-cuda: install
+	$(BIN)/python -c 'import triton' 2>/dev/null || test -d .triton || $(BIN)/pip install --quiet --no-deps --target .triton triton==3.7.1
+	PYTHONPATH=.triton $(BIN)/pytest -k cuda tests/cuda tests/serving
 
 test-readme: install
 	$(BIN)/pytest -m readme tests/readme
@@ -39,18 +50,58 @@ lint: install
 generate: install
 	$(BIN)/python scripts/generate.py
 
-bench: install
-	$(BIN)/python -m benchmarks.pipeline
-	$(BIN)/python -m benchmarks.quantize --model 360m
-	$(BIN)/python -m benchmarks.quantize --model 3b
-	$(BIN)/python -m benchmarks.quantize_overlap
+.peers/%/installed: benchmarks/peers/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	touch $@
+
+bench: $(BENCHMARKS)
+
+bench-pipeline: install
+	$(BENCHMARK).pipeline
+
+bench-quantize: install .peers/quantizers/installed
+	$(BENCHMARK).quantize --model 360m
+	$(BENCHMARK).quantize --model 3b
+	$(BENCHMARK).quantize_damage $(DATA)/persona_chats.jsonl --profile int8
+	$(BENCHMARK).quantize_damage $(DATA)/persona_chats.jsonl --profile int4
+	$(BENCHMARK).quantize_overlap --down 30 --up 30
+
+bench-serving: install
 	$(BIN)/python benchmarks/serving.py prepare
 	$(BIN)/python benchmarks/serving.py best-of-n
-	$(BIN)/python benchmarks/serving.py transformers
-	$(BIN)/python benchmarks/serving.py chat $(PUBLIC_DATA)/persona_chats.jsonl
-	$(BIN)/python benchmarks/judge.py accuracy $(PUBLIC_DATA)/safety_moderation.jsonl --model unitary/toxic-bert
+	$(BIN)/python benchmarks/serving.py damage $(DATA)/persona_chats.jsonl
+	$(BIN)/python benchmarks/serving.py transformers --rounds 1
+	$(BIN)/python benchmarks/serving.py paths
+	$(BIN)/python benchmarks/serving.py chat $(DATA)/persona_chats.jsonl
+	$(BIN)/python benchmarks/serving_limits.py
+
+bench-evaluation: install .peers/guidellm/installed
+	$(BENCHMARK).evaluation
+	$(BENCHMARK).judge accuracy $(DATA)/safety_moderation.jsonl --model unitary/toxic-bert
+	$(BENCHMARK).judge speed $(DATA)/safety_moderation.jsonl --model unitary/toxic-bert
+
+bench-arena: install .peers/arena-rank/installed
 	$(BIN)/python benchmarks/ratings.py
-	$(BIN)/python benchmarks/retirement.py
-	$(BIN)/python -m benchmarks.leaderboard
-	$(BIN)/python -m benchmarks.gateway
-	$(BIN)/python -m benchmarks.console
+	$(BIN)/python benchmarks/ratings.py --file $(DATA)/votes_llmfao.csv
+	$(BENCHMARK).retirement --arenas 120
+	$(BENCHMARK).leaderboard --database sqlite
+	$(BENCHMARK).leaderboard --database postgresql
+	$(BENCHMARK).gateway
+
+bench-interfaces: install
+	$(BENCHMARK).interfaces --size small
+	$(BENCHMARK).interfaces --size large
+	$(BENCHMARK).limits
+
+# The first line installs SeaweedFS, which the last two need.
+bench-cluster: export K8S_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/test-cluster
+bench-cluster: install .peers/awscli/installed
+	CLUSTER_PROGRAM=benchmarks.cluster tests/cluster/run readiness
+	CLUSTER_PROGRAM=benchmarks.cluster tests/cluster/run queue
+	PATH="$$PATH:$$K8S_TOOLS/s3/bin" $(BENCHMARK).s3_transfer --shards 1 --shard-mb 200
+	PATH="$$PATH:$$K8S_TOOLS/s3/bin" $(BENCHMARK).s3_transfer --shards 4 --shard-mb 250
+
+bench-gpu: install
+	$(BENCHMARK).quantize_gpu
+	$(BENCHMARK).serving_gpu --profiles int8 fp8 int4 --reward --transformers
