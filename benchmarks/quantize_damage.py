@@ -22,7 +22,7 @@ from audition.checkpoints.contents import read_object, write_object
 from audition.checkpoints.families import dimensions_of
 from audition.quantization.chat_text import chat_tokens
 from audition.quantization.damage import compare
-from audition.serving.engine import loading
+from audition.serving.engine import linear, loading
 from benchmarks.quantize import PEER, REAL_MODELS, commands, find_model, measure
 
 CHATS, CHAT_TOKENS = 6, 256
@@ -58,6 +58,9 @@ def readers(scratch, profile):
     yield "audition, with its kernels", loading.load_model(ours, "cpu").logits
     with patch.object(loading, "can_run", return_value=False):
         yield "audition, in plain torch", loading.load_model(ours, "cpu").logits
+        if profile == "int8":
+            with patch.object(linear, "_meets_outliers", return_value=False):
+                yield "audition, one scale a token", loading.load_model(ours, "cpu").logits
     for tool in ("audition", "llm-compressor"):
         yield f"{tool}, in transformers", in_transformers(scratch / tool)
         if profile == "int8":

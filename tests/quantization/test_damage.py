@@ -11,9 +11,10 @@ from audition.checkpoints.sources import Sources
 from audition.checkpoints.weights import open_weights
 from audition.errors import Rejected
 from audition.quantization.chat_text import chat_tokens
+from audition.quantization.damage import measure_damage
 from audition.quantization.original import Original
 from audition.quantization.standalone import quantize_to_folder
-from audition.serving.engine.loading import load_model
+from audition.serving.engine import loading
 from audition.submission.profiles import Profile
 from tests.support.checkpoints import (
     TOKENS,
@@ -40,7 +41,7 @@ def test_both_sides_of_the_report_agree_with_transformers(tmp_path, model_type):
     assert error(streamed, logits(source).flatten(0, 1)[: len(streamed)]) < 1e-5
     for profile in ("int8", "int4"):
         artifact = quantized(source, tmp_path / profile, profile)
-        assert error(load_model(artifact, "cpu").logits(long), logits(artifact)[0]) < 0.06
+        assert error(loading.load_model(artifact, "cpu").logits(long), logits(artifact)[0]) < 0.06
 
 
 @torch.no_grad()
@@ -73,6 +74,10 @@ def test_a_config_that_transformers_refuses_is_the_submitters_to_mend(folder, tm
         damage_of(folder, tmp_path / "artifact", "int8")
 
 
-def test_int8_barely_changes_a_real_model(tmp_path):
-    """Without smoothing the divergence is several times this bound."""
-    assert damage_of(CHAT_MODEL, tmp_path / "artifact", "int8").kl_divergence < 0.018
+def test_int8_barely_changes_a_real_model_with_kernels_or_without(tmp_path, monkeypatch):
+    """The bound is missed without smoothing, and with one scale a token for the MLP's neurons."""
+    artifact, sources = tmp_path / "artifact", Sources()
+    assert damage_of(CHAT_MODEL, artifact, "int8").kl_divergence < 0.012
+    monkeypatch.setattr(loading, "can_run", lambda: False)
+    with open_weights(sources, sources.inspect(CHAT_MODEL)) as weights:
+        assert measure_damage(weights, artifact, "cpu").kl_divergence < 0.012

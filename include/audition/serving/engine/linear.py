@@ -79,15 +79,30 @@ def _native(weight: Quantized, device: str) -> Linear | None:
 
 def _int8(weight: Quantized) -> Linear:
     values, scales = weight.stored.T, weight.scales.float().T
+    rounds_twice = _meets_outliers(weight)
+
+    def multiply(rounded: Tensor) -> Tensor:
+        rows, rounded = len(rounded), rounded.to(torch.int8)
+        if rounded.is_cuda and rows < CUDA_LEAST_ROWS:
+            rounded = functional.pad(rounded, (0, 0, 0, CUDA_LEAST_ROWS - rows))
+        return torch._int_mm(rounded, values)[:rows].float()
 
     def product(x: Tensor) -> Tensor:
         steps, step = _by_token(x, 127)
-        rounded = steps.round_().to(torch.int8)
-        if x.is_cuda and len(x) < CUDA_LEAST_ROWS:
-            rounded = functional.pad(rounded, (0, 0, 0, CUDA_LEAST_ROWS - len(x)))
-        return torch._int_mm(rounded, values)[: len(x)].float().mul_(step).mul_(scales)
+        rounded = steps.round()
+        if not rounds_twice:
+            return multiply(rounded).mul_(step).mul_(scales)
+        # What rounding left over is at most half a step, and is rounded in 127ths of that.
+        rest = steps.sub_(rounded).mul_(254).round_()
+        coarse, fine = multiply(torch.cat([rounded, rest])).chunk(2)
+        return coarse.add_(fine, alpha=1 / 254).mul_(step).mul_(scales)
 
     return product
+
+
+def _meets_outliers(weight: Quantized) -> bool:
+    """An MLP's last matrix, which narrows, reads a few values that dwarf the rest of a token's."""
+    return weight.shape[1] > weight.shape[0]
 
 
 def _fp8(weight: Quantized) -> Linear:
