@@ -15,6 +15,17 @@ def chunks(tensor: Tensor) -> list[Tensor]:
     return [tensor[start : start + rows] for start in range(0, len(tensor), rows)]
 
 
+def moved(tensor: Tensor, device: str) -> Tensor:
+    """To a GPU it goes through pinned memory, which several threads can fill at once."""
+    if device == "cpu":
+        return tensor
+    target = tensor.new_empty(tensor.shape, device=device)
+    pieces = chunks(target)
+    for piece, rows in zip(pieces, tensor.split(len(pieces[0])), strict=True):
+        piece.copy_(rows.pin_memory(), non_blocking=True)
+    return target
+
+
 def joined(pieces: Iterable[Sequence[Tensor]], length: int) -> list[Tensor]:
     """Tensors of `length` rows in host memory. Each piece is the next few rows of every one.
 
@@ -23,7 +34,10 @@ def joined(pieces: Iterable[Sequence[Tensor]], length: int) -> list[Tensor]:
     wholes: list[Tensor] = []
     start = 0
     for parts in pieces:
-        wholes = wholes or [p.new_empty(length, *p.shape[1:], device="cpu") for p in parts]
+        wholes = wholes or [
+            part.new_empty(length, *part.shape[1:], device="cpu", pin_memory=part.is_cuda)
+            for part in parts
+        ]
         for whole, part in zip(wholes, parts, strict=True):
             whole[start : start + len(part)] = part
         start += len(parts[0])

@@ -11,7 +11,7 @@ from audition.checkpoints.families import family_of
 from audition.checkpoints.layout import HEAD, Layout
 from audition.errors import Rejected
 from audition.quantization import gpt2
-from audition.quantization.chunks import chunks, joined
+from audition.quantization.chunks import chunks, joined, moved
 from audition.quantization.recipe import Recipe
 from audition.quantization.smoothing import Smoother
 from audition.submission.profiles import Profile
@@ -70,7 +70,7 @@ class Quantizer(Converter):
 
     def convert(self, name: str) -> dict[str, Tensor]:
         if name in (self.layout.embedding, HEAD):  # the largest by far, and never quantized
-            slabs = (slab.to(self.device) for slab in self.source.slabs(name))
+            slabs = (moved(slab, self.device) for slab in self.source.slabs(name))
             table = self._cast(name, slabs, self.layout.slots[name].shape[0])
             return dict(self.renamed(name, table))
         scheme = self.scheme(name)
@@ -107,7 +107,7 @@ class Quantizer(Converter):
         return gpt2.opt_tensors(name, weight) if self._is_gpt2 else [(name, weight)]
 
     def _read(self, name: str) -> Tensor:
-        weight = self.source[name].to(self.device)
+        weight = moved(self.source[name], self.device)
         # A gain is checked before it is folded, or another tensor would take the blame.
         return finite(name, weight) if self.layout.slots[name].role == "gain" else weight
 

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from audition.quantization.converter import Converter
 
-SHARD_VALUES = 2**26
+SHARD_VALUES = 2**25
+"""Few, since the last shards are uploaded when nothing else is left to do."""
 MAX_WORKERS = 8
 
 T = TypeVar("T")
