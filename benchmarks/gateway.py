@@ -65,7 +65,7 @@ async def chats(http, model_url, gateway_url, model, turns):
 
 async def crowd(http, url, model, callers=200):
     """The median time of a chat that takes the model a second, with many under way at once."""
-    body = {"model": model, "messages": [TURN] * 10, "user": "slow"}
+    body = {"model": model, "messages": [TURN] * 10, "stop": "slow"}
 
     async def caller(number):
         await asyncio.sleep(number / callers)
