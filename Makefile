@@ -5,7 +5,7 @@ BENCHMARK := $(BIN)/python -m benchmarks
 BENCHMARKS := $(addprefix bench-,pipeline quantize serving evaluation arena interfaces cluster)
 DATA = $(or $(PUBLIC_DATA),$(error Set PUBLIC_DATA to the folder that docs/benchmarks.md describes))
 
-.PHONY: install demo test test-cuda test-readme test-cluster test-faults lint generate
+.PHONY: install demo test test-cuda test-gptq test-readme test-cluster test-faults lint generate
 .PHONY: bench bench-gpu $(BENCHMARKS)
 .NOTPARALLEL:
 
@@ -29,6 +29,15 @@ test: install
 test-cuda: install
 	$(BIN)/python -c 'import triton' 2>/dev/null || test -d .triton || $(BIN)/pip install --quiet --no-deps --target .triton triton==3.7.1
 	PYTHONPATH=.triton $(BIN)/pytest -k cuda tests/cuda tests/serving
+
+# Apart, since gptqmodel pins an older numpy.
+.venv-gptq/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-gptq
+	.venv-gptq/bin/pip install --quiet --editable '.[gptq]' 'compressed-tensors>=0.21,<0.22' pytest
+	touch $@
+
+test-gptq: .venv-gptq/installed
+	.venv-gptq/bin/pytest -m gptq tests/quantization/test_gptq.py
 
 test-readme: install
 	$(BIN)/pytest -m readme tests/readme
@@ -61,11 +70,13 @@ bench-pipeline: install
 	$(BENCHMARK).pipeline
 
 bench-quantize: install .peers/quantizers/installed
-	$(BENCHMARK).quantize --model 360m
-	$(BENCHMARK).quantize --model 3b
+	$(BENCHMARK).quantize --model 360m --profile int8
+	$(BENCHMARK).quantize --model 360m --profile int4
+	$(BENCHMARK).quantize --model 3b --profile int8
+	$(BENCHMARK).quantize --model 3b --profile int4
 	$(BENCHMARK).quantize_damage $(DATA)/persona_chats.jsonl --profile int8
 	$(BENCHMARK).quantize_damage $(DATA)/persona_chats.jsonl --profile int4
-	$(BENCHMARK).quantize_overlap --down 30 --up 30
+	$(BENCHMARK).quantize_overlap
 
 bench-serving: install
 	$(BIN)/python benchmarks/serving.py prepare
