@@ -34,7 +34,7 @@ def test_json_with_tabs_and_escaped_emoji(tmp_path):
         (b"model_repo: a/b\nmodel_repo: c/d", "more than once"),
         (b"model_repo: [", "not valid YAML.*line 1"),
         (b"formatter:\n\tbot_template: x", r"line 2, '\\tbot_template: x'.*plain spaces"),
-        ("revision:\xa0main\nprofile: int8".encode(), "not valid YAML.*plain spaces"),
+        ("revision:\xa0main\nprofile: int8".encode(), "no-break space.*line 1"),
         ("model_repo: a/b\u200b".encode(), r"invisible character '\\u200b'"),
         ("model_repo: a/b\nmodel_name: a\u202eb".encode(), "invisible character"),
         (b"[" * 100_000, "not valid YAML"),

@@ -102,6 +102,9 @@ def _reason(error: Exception, text: str) -> str:
         case json.JSONDecodeError(msg=problem, lineno=number):
             pass
         case yaml.MarkedYAMLError(problem=str(problem), problem_mark=yaml.Mark(index=index)):
+            # YAML reads on past a no-break space, and stumbles a line later.
+            if (pasted := text.find(":\xa0", 0, index)) >= 0:
+                problem, index = "a no-break space follows a key", pasted
             number = text.count("\n", 0, index) + 1
         case _:
             return " ".join(str(error).split())
