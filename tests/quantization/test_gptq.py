@@ -1,7 +1,6 @@
-"""These need the `gptq` extra."""
+"""int4-gptq. The marked tests need its extra, and `make test-gptq` runs them."""
 
 import sys
-from importlib.util import find_spec
 
 import pytest
 
@@ -11,10 +10,8 @@ from audition.submission.profiles import Profile
 from tests.support.checkpoints import error, logits, quantized, random_model, save_checkpoint
 from tests.support.cli import audition_json
 
-needs_gptq = pytest.mark.skipif(not find_spec("gptqmodel"), reason="install the gptq extra")
 
-
-@needs_gptq
+@pytest.mark.gptq
 @pytest.mark.parametrize("model_type", ["llama", "gemma3_text", "phi", "phi3", "gpt2"])
 def test_calibration_does_less_damage_in_the_same_format(tmp_path, model_type):
     source = save_checkpoint(tmp_path / "model", random_model(model_type))
@@ -26,7 +23,7 @@ def test_calibration_does_less_damage_in_the_same_format(tmp_path, model_type):
     assert error(logits(tmp_path / "gptq"), logits(source)) < 0.45
 
 
-@needs_gptq
+@pytest.mark.gptq
 def test_the_libraries_banners_stay_out_of_the_output(folder, tmp_path):
     result = audition_json("quantize", folder, tmp_path / "gptq", "--profile", "int4-gptq")
     assert result["profile"] == "int4-gptq"
