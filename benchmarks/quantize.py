@@ -114,12 +114,13 @@ def main():
         turns = list(commands(source, options.profile, Path(name)).items())
         for tool, command in turns * options.rounds:
             warm(source)
-            runs[tool].append(measure(command))
+            runs[tool].append(run := measure(command))
+            print(f"{tool:16}{run[0]:6.2f} s{run[1]:8,.0f} MiB", flush=True)
             shutil.rmtree(Path(name, tool))  # or the next tool would share the disk with its writes
+    print("Medians:")
     for tool, measured in runs.items():
         seconds, mebibytes = map(median, zip(*measured, strict=True))
-        each = ", ".join(f"{run[0]:.1f}" for run in measured)
-        print(f"{tool:16}{seconds:6.2f} s ({each}){mebibytes:8,.0f} MiB")
+        print(f"{tool:16}{seconds:6.2f} s{mebibytes:8,.0f} MiB")
 
 
 if __name__ == "__main__":
