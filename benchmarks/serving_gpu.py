@@ -35,7 +35,7 @@ from benchmarks.quantize_gpu import MISTRAL_24B, RandomModel
 from benchmarks.serving_peer import time_generate
 
 PROMPT_TOKENS, CANDIDATES, REPLY_TOKENS = 1024, 8, 64
-CALLERS, STEP_SECONDS = (1, 8, 16, 32, 48, 64, 96), 3
+CALLERS, STEP_SECONDS = (1, 16, 32, 48, 64), 3
 QWEN3_600M = {
     "hidden_size": 1024,
     "intermediate_size": 3072,

@@ -1,5 +1,6 @@
 """Compiles a large model's kernels for a GPU that is not here: `compile_for.py 90 232448`."""
 
+import re
 import sys
 
 import torch
@@ -16,7 +17,7 @@ from audition.serving.engine.shape import Shape
 from audition.serving.engine.weights import Matrix
 
 capability, shared_bytes = map(int, sys.argv[1:])
-card = Card("cpu", processors=8, shared_bytes=shared_bytes, overlaps=capability >= 90)
+card = Card("cpu", processors=8, shared_bytes=shared_bytes, is_hopper=capability >= 90)
 
 
 class AbsentDriver:
@@ -31,8 +32,10 @@ class AbsentDriver:
 
 
 def compile_only(kernel, *arguments, warmup, run=triton.JITFunction.run, **options):
-    needed = run(kernel, *arguments, warmup=True, **options).metadata.shared
-    assert needed <= shared_bytes, (kernel, options, needed)
+    compiled = run(kernel, *arguments, warmup=True, **options)
+    assert compiled.metadata.shared <= shared_bytes, (kernel, options)
+    if compiled.name in ("multiply", "attend"):  # these must load ahead of their sums
+        assert re.search(r"cp\.async\.(cg|bulk\.tensor)", compiled.asm["ptx"]), (kernel, options)
 
 
 triton.runtime.driver.set_active(AbsentDriver())
@@ -41,7 +44,7 @@ triton.JITFunction.run = compile_only
 products, gain = TritonProducts(card, 1e-5), torch.ones(8192)
 schemes = [None, Scheme("int8"), Scheme("int4", 32)] + [Scheme("fp8")] * (capability >= 89)
 for scheme in schemes:
-    wide, narrow = (torch.ones(outputs, 8192, dtype=torch.bfloat16) for outputs in (1024, 64))
+    wide, narrow = (torch.ones(outputs, 8192, dtype=torch.bfloat16) for outputs in (8448, 64))
     gated = products.gated(gain, Matrix(quantize(wide, scheme) if scheme else wide))
     added = products.added(Matrix(quantize(narrow, scheme) if scheme else narrow, torch.ones(64)))
     for rows in (16, 64, 1024):

@@ -66,7 +66,7 @@ def card(monkeypatch):
         return Card.current()
     teach_narrow_floats(monkeypatch)
     monkeypatch.setattr(cuda_model, "Graphs", Unrecorded)
-    return Card("cpu", processors=4, shared_bytes=2**17, overlaps=False)
+    return Card("cpu", processors=4, shared_bytes=2**17, is_hopper=False)
 
 
 def check_products(card, scheme, outputs, inputs, row_counts):
@@ -128,9 +128,13 @@ def test_a_model_gives_the_logits_of_transformers(card, tmp_path, model_type, ov
 
 
 @pytest.mark.parametrize(
-    ("capability", "shared_bytes"), [(80, 166912), (89, 101376), (90, 232448)], ids=str
+    ("capability", "shared_bytes"),
+    [(80, 166912), (89, 101376), (90, 232448), (120, 101376)],
+    ids=str,
 )
-def test_the_kernels_compile_and_fit_an_a100_an_l4_and_an_h100(capability, shared_bytes):
+def test_the_kernels_compile_and_fit_an_a100_an_l4_an_h100_and_an_rtx_5090(
+    capability, shared_bytes
+):
     command = [sys.executable, Path(__file__).with_name("compile_for.py"), capability, shared_bytes]
     subprocess.run([*map(str, command)], env=os.environ | {"TRITON_INTERPRET": "0"}, check=True)
 

@@ -69,6 +69,13 @@ def test_a_prompt_is_read_once_and_finished_candidates_leave_at_once():
     assert [len(step) for step in ledger.steps] == [100, 3, 1, 1]
 
 
+def test_requests_wait_while_a_step_has_all_the_candidates_that_it_may(monkeypatch):
+    monkeypatch.setattr("audition.serving.engine.paged.MAX_CANDIDATES", 8)
+    ledger, runner = ledger_runner()
+    trace(runner, [generation([seed + 3], [3] * 4, seed) for seed in range(5)])
+    assert max(map(len, ledger.steps)) == 8
+
+
 def test_a_regenerated_reply_and_the_next_turn_read_only_what_is_new():
     (ledger, runner), prompt = ledger_runner(), random_tokens(200)
     for text, rows in [(prompt[:130], 130), (prompt[:130], 2), (prompt, 72), (prompt[:128], 32)]:

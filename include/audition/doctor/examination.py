@@ -14,7 +14,7 @@ from audition.doctor.variables import check_variables
 from audition.errors import AuditionError, Blocked, Problem
 from audition.evaluation.judges.source import pin_judge
 from audition.lifecycle.platform import Platform
-from audition.storage.probe import can_compile
+from audition.toolchain import can_compile
 
 LEAST_FREE_BYTES = 5 * GIB
 

@@ -1,15 +1,13 @@
 """The job of `audition doctor`'s pod. To answer at all, it has to read and write the store."""
 
 import os
-import shutil
-import sysconfig
 from importlib.metadata import version
-from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
 from audition.storage.jobs import Job, Workspace
+from audition.toolchain import can_compile
 
 
 class ProbeResult(BaseModel):
@@ -28,9 +26,3 @@ class ProbeJob(Job[ProbeResult]):
             has_hub_token=bool(os.getenv("HF_TOKEN")),
             can_compile=can_compile(),
         )
-
-
-def can_compile() -> bool:
-    """Triton looks for these two, in this way."""
-    compiler = os.getenv("CC") or shutil.which("gcc") or shutil.which("clang")
-    return bool(compiler) and Path(sysconfig.get_path("include"), "Python.h").exists()

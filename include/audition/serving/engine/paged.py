@@ -14,6 +14,9 @@ from audition.serving.engine.segments import (
     spread,
 )
 
+MAX_CANDIDATES = 1024
+"""In one step. Each has a row of logits, which sampling copies twice."""
+
 
 class PagedRunner:
     def __init__(self, model: PagedModel, pool: PagePool, prefill_tokens: int) -> None:
@@ -28,7 +31,8 @@ class PagedRunner:
     def admit(self, generation: Generation) -> bool:
         # Whoever would only queue for the next step waits outside, and may find its prefix there.
         unread = sum(len(each.prompt) - lease.known_tokens for each, lease in self._leases.items())
-        if unread >= self._prefill_tokens:
+        candidates = sum(len(each.live) for each in [generation, *self._leases])
+        if unread >= self._prefill_tokens or candidates > MAX_CANDIDATES:
             return False
         if lease := self._pool.lease(generation.prompt, _pages(generation)):
             self._leases[generation] = lease

@@ -13,7 +13,7 @@ from audition.serving.engine.cuda.step import QUERIES
 from audition.serving.engine.llama import Memory
 from audition.serving.engine.shape import Shape
 
-MOST_SPLITS = 16
+MOST_PARTS = 16
 
 
 @dataclass
@@ -29,16 +29,16 @@ class Attention:
     def __call__(self, qkv: Tensor, turn: Tensor, memory: Memory) -> Tensor:
         queries = self._turn_and_store(qkv, turn, memory)
         heads, head_dim = len(queries) * self.shape.heads, self.shape.head_dim
-        grid = self.shape.kv_heads, len(self.tiles), (splits := self._splits())
-        mixes = queries.new_empty(heads, splits, head_dim)
-        weights = qkv.new_empty(heads, splits)
+        grid = self.shape.kv_heads, len(self.tiles), (parts := self._parts())
+        mixes = queries.new_empty(heads, parts, head_dim)
+        log_totals = qkv.new_empty(heads, parts)
         tables = self.rows, self.tiles, self.pages
         options = {"QUERIES": QUERIES, "num_stages": 5, **self._options()}
-        attend[grid](queries, *memory.cache, *tables, mixes, weights, memory.window, **options)
-        if splits == 1:
+        attend[grid](queries, *memory.cache, *tables, mixes, log_totals, memory.window, **options)
+        if parts == 1:
             return mixes.view_as(queries)
         merged, options = torch.empty_like(queries), {"num_warps": 1, **self.card.launch}
-        merge[heads,](mixes, weights, merged, splits, head_dim, MOST_SPLITS, **options)
+        merge[heads,](mixes, log_totals, merged, parts, head_dim, MOST_PARTS, **options)
         return merged
 
     def _turn_and_store(self, qkv: Tensor, turn: Tensor, memory: Memory) -> Tensor:
@@ -58,12 +58,12 @@ class Attention:
         )
         return queries
 
-    def _splits(self) -> int:
+    def _parts(self) -> int:
         """As many as give each processor two programs."""
         programs = len(self.tiles) * self.shape.kv_heads
-        return min(max(2 * self.card.processors // programs, 1), MOST_SPLITS)
+        return min(max(2 * self.card.processors // programs, 1), MOST_PARTS)
 
     def _options(self) -> dict[str, int]:
         shape = self.shape
-        layout = {"KV_HEADS": shape.kv_heads, "GROUP": shape.group, "HEAD": shape.head_dim}
+        layout = {"KV_HEADS": shape.kv_heads, "SHARERS": shape.group, "HEAD": shape.head_dim}
         return {**layout, **self.card.launch}

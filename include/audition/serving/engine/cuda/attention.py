@@ -10,6 +10,7 @@ import triton.language as tl
 
 from audition.serving.engine import pages, segments
 from audition.serving.engine.cuda.overlap import let_next_start, wait_for_others
+from audition.serving.engine.cuda.records import read_record
 
 PAGE_TOKENS, SHARED = tl.constexpr(pages.PAGE_TOKENS), tl.constexpr(segments.SHARED)
 LOG2_E = tl.constexpr(1.4426950408889634)
@@ -26,36 +27,33 @@ def attend(
     tiles: tl.tensor,
     page_table: tl.tensor,
     mixes: tl.tensor,
-    weights: tl.tensor,
+    log_totals: tl.tensor,
     window: tl.tensor,
     KV_HEADS: tl.constexpr,
-    GROUP: tl.constexpr,
+    SHARERS: tl.constexpr,
     HEAD: tl.constexpr,
     QUERIES: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """For each query and split: its mix of values, and the log2 of the weight behind that."""
+    """For each query and part: its mix of values, and the log2 of the weight behind that."""
     let_next_start(OVERLAP)
-    kv_head, split, splits = tl.program_id(0), tl.program_id(2), tl.num_programs(2)
-    tile = tiles + (tl.num_programs(1) - 1 - tl.program_id(1)) * 4  # the longest are last
+    kv_head, part, parts = tl.program_id(0), tl.program_id(2), tl.num_programs(2)
+    tile = tl.num_programs(1) - 1 - tl.program_id(1)  # the longest, which are last, start first
+    first_query, end_query, first_page, end_page = read_record(tiles, tile)
     channel, lane = tl.arange(0, HEAD), tl.arange(0, PAGE_TOKENS)
-    query = tl.load(tile) + tl.arange(0, QUERIES)
-    is_real, end_page = query < tl.load(tile + 1), tl.load(tile + 3)
-    row = query // GROUP
-    head = (row * KV_HEADS + kv_head) * GROUP + query % GROUP
-    position = tl.load(rows + row * 4 + 1, is_real, 0)[:, None]
-    owner = tl.load(rows + row * 4 + 2, is_real, 0)[:, None]
-    first_page = tl.load(tile + 2) + split
+    query = first_query + tl.arange(0, QUERIES)
+    is_real = query < end_query
+    row = tl.where(is_real, query // SHARERS, 0)
+    head = (row * KV_HEADS + kv_head) * SHARERS + query % SHARERS
+    _, position, owner, _ = read_record(rows, row[:, None])
     wait_for_others(OVERLAP)
     q = tl.load(queries + head[:, None] * HEAD + channel, is_real[:, None], 0.0)
 
     mix = tl.zeros((QUERIES, HEAD), tl.float32)
     total, peak = tl.zeros((QUERIES,), tl.float32), tl.full((QUERIES,), FLOOR, tl.float32)
-    for page in range(first_page, end_page, splits):
-        record = page_table + page * 4
-        start, page_owner = tl.load(record + 1), tl.load(record + 3)
-        held = tl.load(record + 2) - start
-        first = (tl.load(record).to(tl.int64) * PAGE_TOKENS * KV_HEADS + kv_head) * HEAD
+    for page in range(first_page + part, end_page, parts):
+        id, start, end, page_owner = read_record(page_table, page)
+        held, first = end - start, (id.to(tl.int64) * PAGE_TOKENS * KV_HEADS + kv_head) * HEAD
         place, is_held = lane[:, None] * KV_HEADS * HEAD + channel, lane[:, None] < held
         scores = tl.dot(q, tl.load(keys + first + place, is_held, 0.0).T) * (LOG2_E / HEAD**0.5)
         is_open = (page_owner == SHARED) | (page_owner == owner)
@@ -69,27 +67,27 @@ def attend(
         total, peak = total * fading + tl.sum(shares, 1), higher
 
     total = tl.where(total == 0, 1, total)
-    answer = head * splits + split
+    answer = head * parts + part
     tl.store(mixes + answer[:, None] * HEAD + channel, mix / total[:, None], is_real[:, None])
-    tl.store(weights + answer, peak + tl.log2(total), is_real)
+    tl.store(log_totals + answer, peak + tl.log2(total), is_real)
 
 
-@triton.jit(do_not_specialize=["splits"])
+@triton.jit(do_not_specialize=["parts"])
 def merge(
     mixes: tl.tensor,
-    weights: tl.tensor,
+    log_totals: tl.tensor,
     merged: tl.tensor,
-    splits: tl.tensor,
+    parts: tl.tensor,
     HEAD: tl.constexpr,
-    MOST_SPLITS: tl.constexpr,
+    MOST_PARTS: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
     """One program for a row's head."""
     let_next_start(OVERLAP)
-    head, split, channel = tl.program_id(0), tl.arange(0, MOST_SPLITS), tl.arange(0, HEAD)
-    answer, is_real = (head * splits + split)[:, None], split[:, None] < splits
+    head, part, channel = tl.program_id(0), tl.arange(0, MOST_PARTS), tl.arange(0, HEAD)
+    answer, is_real = (head * parts + part)[:, None], part[:, None] < parts
     wait_for_others(OVERLAP)
-    logs = tl.load(weights + answer, is_real, -float("inf"))
+    logs = tl.load(log_totals + answer, is_real, -float("inf"))
     mix = tl.load(mixes + answer * HEAD + channel, is_real, 0.0)
     shares = tl.exp2(logs - tl.max(logs))
     tl.store(merged + head * HEAD + channel, tl.sum(mix * shares, 0) / tl.sum(shares))

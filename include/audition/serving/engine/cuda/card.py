@@ -14,7 +14,8 @@ class Card:
     processors: int
     shared_bytes: int
     """The most shared memory that one program can have."""
-    overlaps: bool
+    is_hopper: bool
+    """Or later: it has a copy engine for tiles, and kernels that overlap."""
 
     @classmethod
     def current(cls) -> Self:
@@ -22,11 +23,11 @@ class Card:
         return cls(
             "cuda",
             facts.multi_processor_count,
-            facts.shared_memory_per_block_optin,
+            facts.shared_memory_per_block_optin,  # type: ignore[attr-defined]
             facts.major >= HOPPER,
         )
 
     @property
     def launch(self) -> dict[str, bool]:
         """Every kernel's last arguments."""
-        return {"OVERLAP": self.overlaps, "launch_pdl": self.overlaps}
+        return {"OVERLAP": self.is_hopper, "launch_pdl": self.is_hopper}

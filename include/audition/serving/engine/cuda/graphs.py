@@ -27,6 +27,7 @@ class Graphs:
         self._recordings: dict[Size, Recording] = {}
 
     def replay(self, step: Step) -> Tensor:
+        """The states, which the next replay may overwrite."""
         size = rounded_up(step.size)
         if size not in self._recordings:
             self._recordings[size] = self._record(size)

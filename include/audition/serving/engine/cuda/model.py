@@ -38,7 +38,7 @@ class TritonLlama:
 
     def forward(self, segments: list[Segment]) -> Tensor:
         step = Step.of(segments, self._shape.group)
-        if segments[-1].is_reply:
+        if all(segment.is_reply for segment in segments):
             return self._llama.logits(self._graphs.replay(step))
         states = self._run(step, step.size)
         if not step.outputs:

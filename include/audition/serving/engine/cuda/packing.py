@@ -44,14 +44,14 @@ class Packed(NamedTuple):
 
 
 def _slabs(values: Tensor) -> Tensor:
-    stored = _padded(values.view(torch.uint8), 1, SLAB_BYTES).unflatten(1, (-1, SLAB_BYTES))
+    stored = _padded(values.view(torch.uint8), 1, SLAB_BYTES).view(len(values), -1, SLAB_BYTES)
     return stored.transpose(0, 1).contiguous().view(values.dtype)
 
 
 def _int4_slabs(values: Tensor) -> Tensor:
-    """Each 16 bits hold a value from every quarter of the slab, so that a quarter unpacks in order."""
-    unsigned = _padded(values + 8, 1, INT4_SLAB_VALUES).unflatten(1, (-1, 4, INT4_SLAB_VALUES // 4))
-    a, b, c, d = unsigned.short().unbind(2)
+    """Each 16 bits hold a value from every quarter of a slab, so a quarter unpacks in order."""
+    unsigned = _padded(values + 8, 1, INT4_SLAB_VALUES).short()
+    a, b, c, d = unsigned.view(len(values), -1, 4, INT4_SLAB_VALUES // 4).unbind(2)
     return (a | b << 4 | c << 8 | d << 12).transpose(0, 1).contiguous().view(torch.int32)
 
 

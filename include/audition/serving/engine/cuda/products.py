@@ -16,6 +16,8 @@ from audition.serving.engine.cuda.tiles import tier_of, tile_for
 from audition.serving.engine.weights import Matrix
 
 MOST_SPLIT_TILES = 2**16
+DESCRIBED_ROWS = 128
+"""Tiles this tall load faster through the copy engine, by about a tenth."""
 
 
 class TritonProducts:
@@ -48,26 +50,30 @@ class TritonProducts:
         result: Tensor,
         ending: Literal["set", "gate", "add"],
     ) -> Tensor:
-        operand, steps = self._prepare(x, gain, matrix)
+        operand, row_scales = self._prepare(x, gain, matrix)
         slabs, bits = matrix.slabs, 4 if matrix.group_size else 8 * matrix.slabs.element_size()
         tile = tile_for(tier_of(len(x)), matrix.outputs, matrix.inputs, bits, self._card)
         grid = cdiv(len(x), tile.ROWS), cdiv(matrix.outputs, tile.COLUMNS), tile.SPLITS
         partials = None
         if tile.SPLITS > 1:
             partials = x.new_empty(*grid, tile.ROWS, tile.COLUMNS, dtype=torch.float32)
-        block = [tile.COLUMNS, min(tile.DEPTH, slabs.shape[2])]
-        self.last = multiply[grid](
-            TensorDescriptor.from_tensor(operand, [tile.ROWS, tile.DEPTH]) if tile.TMA == 1 else operand,
-            steps,
-            TensorDescriptor.from_tensor(slabs.flatten(0, 1), block) if tile.TMA == 1 else None,
+        operand_tiles = weight_tiles = None
+        if self._card.is_hopper and tile.ROWS >= DESCRIBED_ROWS and not matrix.group_size:
+            operand_tiles = TensorDescriptor.from_tensor(operand, [tile.ROWS, tile.DEPTH])
+            lines = slabs.flatten(0, 1)
+            weight_tiles = TensorDescriptor.from_tensor(lines, [tile.COLUMNS, tile.DEPTH])
+        multiply[grid](
+            operand,
+            operand_tiles,
+            row_scales,
             slabs,
+            weight_tiles,
             matrix.scales,
             matrix.bias,
             result,
             partials,
             self._arrivals,
             len(x),
-            early_programs=2 * self._card.processors,
             OUTPUTS=matrix.outputs,
             INPUTS=matrix.inputs,
             SLAB=tuple(slabs.shape[1:]),
@@ -85,8 +91,10 @@ class TritonProducts:
         if gain is None and not is_8_bit:
             return x, None
         operand = torch.empty_like(x, dtype=matrix.slabs.dtype if is_8_bit else torch.bfloat16)
-        steps = x.new_empty(len(x), dtype=torch.float32) if is_8_bit else None
+        row_scales = x.new_empty(len(x), dtype=torch.float32) if is_8_bit else None
         block = next_power_of_2(matrix.inputs)
         options = {"num_warps": min(max(block // 512, 1), 32), **self._card.launch}
-        prepare[len(x),](x, gain, operand, steps, self._epsilon, matrix.inputs, block, **options)
-        return operand, steps
+        prepare[len(x),](
+            x, gain, operand, row_scales, self._epsilon, matrix.inputs, block, **options
+        )
+        return operand, row_scales

@@ -58,7 +58,7 @@ class Step(NamedTuple):
         return Size(len(self.rows), len(self.tiles), len(self.pages))
 
     def table(self, size: Size) -> Tensor:
-        """Rows, tiles, then pages. The first two are padded to `size` with records that do nothing."""
+        """Rows, tiles, then pages. The first two are padded with records that do nothing."""
         rows = self.rows + [NO_ROW] * (size.rows - len(self.rows))
         tiles = self.tiles + [QueryTile()] * (size.tiles - len(self.tiles))
         fields = chain.from_iterable(chain(rows, tiles, self.pages))

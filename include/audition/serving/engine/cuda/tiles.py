@@ -6,12 +6,15 @@ from typing import NamedTuple
 from triton import cdiv
 
 from audition.serving.engine.cuda.card import Card
+from audition.serving.engine.cuda.packing import INT4_SLAB_VALUES, SLAB_BYTES
 
 ROW_TIERS = (16, 32, 64, 128, 256, 512, 1024)
 """Row counts up to the same tier share a tile, and so a compiled kernel."""
+FEW_ROWS = 64
+"""Up to here a product waits for memory, and from here on for arithmetic."""
 MOST_SPLITS, MOST_RESIDENT = 8, 6
-EARLY_BYTES = 20 * 2**20
-"""How much of a matrix is fetched before its turn. More would not stay in the cache."""
+EARLY_BYTES = 10 * 2**20
+"""How much of a matrix is fetched into the cache before its turn, when there are few rows."""
 
 
 class Tile(NamedTuple):
@@ -23,8 +26,9 @@ class Tile(NamedTuple):
     SPLITS: int
     STAGES: int
     num_warps: int
-    TMA: int = 1
+    early_tiles: int = 0
     early_slabs: int = 0
+    """So many slabs of the first tiles are fetched while earlier kernels still run."""
 
 
 def tier_of(rows: int) -> int:
@@ -34,7 +38,7 @@ def tier_of(rows: int) -> int:
 @cache
 def tile_for(tier: int, outputs: int, inputs: int, weight_bits: int, card: Card) -> Tile:
     if weight_bits == 4:
-        tile, least_run = _int4_tile(tier), 4 if tier < 128 else 64
+        tile, least_run = _int4_tile(tier), 4 if tier <= FEW_ROWS else 64
     else:
         tile, least_run = _whole_byte_tile(tier, outputs * inputs, weight_bits), 32
     operand_bits = 16 if weight_bits == 4 else weight_bits
@@ -45,12 +49,16 @@ def tile_for(tier: int, outputs: int, inputs: int, weight_bits: int, card: Card)
     choices = range(1, min(max(inputs // tile.DEPTH // least_run, 1), MOST_SPLITS) + 1)
     # Programs run in waves. Splitting makes each shorter, but not by all of its share.
     splits = min(choices, key=lambda each: cdiv(tiles * each, at_once) * (1 / each + 0.1))
-    early = EARLY_BYTES // (min(tiles, 2 * card.processors) * splits * tile.COLUMNS * (64 if weight_bits == 4 else 256))
-    return tile._replace(SPLITS=splits, STAGES=stages, early_slabs=early // 2 if tier <= 64 else 0)
+    early_tiles = min(tiles, 2 * card.processors) if tier <= FEW_ROWS else 0
+    slab_bytes = INT4_SLAB_VALUES // 2 if weight_bits == 4 else SLAB_BYTES
+    early_slabs = EARLY_BYTES // max(early_tiles * splits * tile.COLUMNS * slab_bytes, 1)
+    return tile._replace(
+        SPLITS=splits, STAGES=stages, early_tiles=early_tiles, early_slabs=early_slabs
+    )
 
 
 def _whole_byte_tile(tier: int, size: int, bits: int) -> Tile:
-    if tier <= 64:
+    if tier <= FEW_ROWS:
         return Tile(tier, 64, 2048 // bits, 1, {16: 5, 32: 4, 64: 3}[tier], 4)
     if tier > 128 and size > 2**26:
         return Tile(256, 128, 1024 // bits, 1, 4, 8)
@@ -58,6 +66,6 @@ def _whole_byte_tile(tier: int, size: int, bits: int) -> Tile:
 
 
 def _int4_tile(tier: int) -> Tile:
-    if tier <= 64:
+    if tier <= FEW_ROWS:
         return Tile(tier, 64 if tier == 32 else 128, 128, 1, 4, 4)
     return Tile(128, 128, 128, 1, 3, 8)
