@@ -1,6 +1,6 @@
 """How far download, conversion and upload overlap, over links of a set speed.
 
-    python -m benchmarks.quantize_overlap [--down 100] [--up 100]
+    python -m benchmarks.quantize_overlap [--down 30] [--up 30]
 
 SmolLM2-360M-Instruct, in shards of 50 MB, comes from a stand-in Hub and goes to a folder. Each
 link's megabytes a second are shared among its transfers. The damage report is left out.
@@ -76,8 +76,8 @@ def main(scratch, down, up):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--down", type=float, default=100)
-    parser.add_argument("--up", type=float, default=100)
+    parser.add_argument("--down", type=float, default=30)
+    parser.add_argument("--up", type=float, default=30)
     options = parser.parse_args()
     with TemporaryDirectory() as name:
         main(Path(name), Link(options.down), Link(options.up))
