@@ -7,14 +7,21 @@ import socket
 import subprocess
 
 import pytest
+import torch
 from safetensors.torch import load_file
 
 from audition.checkpoints.checkpoint import PinnedSource
+from audition.errors import AuditionError
 from audition.serving.config import PredictorConfig
+from audition.serving.prompts.reply import UNFINISHED
+from audition.serving.prompts.tokenizer import Tokenizer
+from audition.serving.remote import _deltas
 from audition.serving.vllm import share_artifact, vllm_command
 from audition.settings.serving import ServingSettings
 from audition.storage.artifacts import ArtifactWriter
 from audition.storage.folder import FolderStore
+from audition.web import status_of
+from tests.support.checkpoints import edit_weights
 from tests.support.models import save_tiny_model
 from tests.support.predictor import SHORT, predict, running_predictor
 
@@ -50,6 +57,25 @@ def test_vllm_starts_once_the_artifact_is_there_and_leaves_room_for_the_reward_m
     assert f"--shutdown-timeout {settings.drain_seconds} " in said
 
 
+@pytest.mark.parametrize(("code", "status"), [(400, 400), (503, 429), (500, 500)])
+def test_an_error_inside_a_stream_is_read_by_its_own_code(code, status):
+    error = {"message": "Why not", "type": "BadRequestError", "param": None, "code": code}
+    with pytest.raises(AuditionError, match="Why not") as raised:
+        _deltas(f"data: {json.dumps({'error': error})}")
+    assert status_of(raised.value) == status
+
+
+def save_model_of_whole_characters(folder):
+    """llama.cpp fails on a reply that is not UTF-8, so tokens that are part of a character lose."""
+    tokenizer = Tokenizer(save_tiny_model(folder, dtype="float32", initializer_range=0.2))
+    whole = [UNFINISHED not in tokenizer.spell(id) for id in range(tokenizer.embedded_tokens)]
+    kept = torch.tensor(whole)[:, None]
+    edit_weights(
+        folder, lambda old: {k: v * kept if len(v) == len(kept) else v for k, v in old.items()}
+    )
+    return folder
+
+
 def save_gguf(folder, path):
     import gguf
 
@@ -82,7 +108,7 @@ def save_gguf(folder, path):
 
 @pytest.mark.skipif(not (shutil.which("llama-server") or os.getenv("CI")), reason="needs llama.cpp")
 def test_another_openai_server_gives_the_replies_of_the_builtin_engine(tmp_path):
-    folder = save_tiny_model(tmp_path / "model", dtype="float32", initializer_range=0.2)
+    folder = save_model_of_whole_characters(tmp_path / "model")
     save_gguf(folder, tmp_path / "model.gguf")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

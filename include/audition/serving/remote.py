@@ -25,7 +25,8 @@ class RemoteSampler:
         self._http = httpx.AsyncClient(
             base_url=url,
             timeout=SILENCE_SECONDS,
-            limits=httpx.Limits(max_connections=None),
+            # A kept connection may be closed just as it is reused, and on loopback one is cheap.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
             trust_env=False,
         )
 

@@ -17,7 +17,6 @@ MOST_GPU_SHARE = 0.9
 
 _VARIABLES = {
     "VLLM_MAX_STOP_STRINGS": 64,  # its own limit is 4
-    "VLLM_HTTP_TIMEOUT_KEEP_ALIVE": 75,  # its own 5 s are also httpx's, and the two would race
     "VLLM_NO_USAGE_STATS": 1,
 }
 _WAIT_THEN_RUN = 'until [ -e "$0/config.json" ]; do sleep 1; done; exec "$@"'
