@@ -167,7 +167,7 @@ def test_the_reward_model_chooses_under_a_formatter(folder):
         ("temperature", [0, 1e308], [-1e-9]),
         ("top_p", [5e-324, 1], [0, 1.001]),
         ("min_p", [0, 1], [-0.001, 1.001]),
-        ("top_k", [1, 10**30], [0]),
+        ("top_k", [1, 2**31 - 1], [0, 2**31]),
         ("presence_penalty", [-2, 2], [-2.001, 2.001]),
         ("frequency_penalty", [-2, 2], [-2.001, 2.001]),
         ("best_of", [1, 16], [0, 17]),
