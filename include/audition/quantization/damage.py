@@ -25,8 +25,7 @@ def measure_damage(source: Source, artifact: Path, device: str) -> Damage:
         artifact, device if _fits(artifact, device) else "cpu", max(map(len, chats))
     )
     compared = [
-        compare(each, served.logits(chat).cpu())
-        for each, chat in zip(expected, chats, strict=True)
+        compare(each, served.logits(chat).cpu()) for each, chat in zip(expected, chats, strict=True)
     ]
     divergences, agreements = map(torch.cat, zip(*compared, strict=True))
     if not divergences.isfinite().all():
