@@ -35,12 +35,14 @@ def test_json_with_tabs_and_escaped_emoji(tmp_path):
         (b"model_repo: [", "not valid YAML.*line 1"),
         (b"formatter:\n\tbot_template: x", r"line 2, '\\tbot_template: x'.*plain spaces"),
         ("revision:\xa0main\nprofile: int8".encode(), "no-break space.*line 1"),
+        ('model_name: "Note:\xa0bon"\nprofile: [int8'.encode(), "expected.*line [23]"),
+        ('model_repo: a/b\nmodel_name: "\u200d"'.encode(), "no visible character"),
         ("model_repo: a/b\u200b".encode(), r"invisible character '\\u200b'"),
         ("model_repo: a/b\nmodel_name: a\u202eb".encode(), "invisible character"),
         (b"[" * 100_000, "not valid YAML"),
         (b"#" * 300_000, "larger than the limit"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_bad_file_names_its_cause(tmp_path, data, cause):
     with pytest.raises(Rejected, match=cause):

@@ -21,7 +21,8 @@ def _one_line(text: str) -> str:
 
 def _name(text: str) -> str:
     """Any kind of space will do, and so will the joiners in emoji and in Persian."""
-    _one_line(re.sub(r"[\xa0\u2000-\u200a\u202f\u3000\u200c\u200d]", "", text))
+    if not _one_line(re.sub(r"[ \xa0\u2000-\u200a\u202f\u3000\u200c\u200d]", "", text)):
+        raise invalid("It has no visible character.", "Type a name, or leave it out.")
     return text
 
 

@@ -2,6 +2,7 @@
 
 # ruff: noqa: PTH111, PTH112 (pathlib's own raise on an unknown user or an overlong name)
 import json
+import re
 import os
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -103,8 +104,8 @@ def _reason(error: Exception, text: str) -> str:
             pass
         case yaml.MarkedYAMLError(problem=str(problem), problem_mark=yaml.Mark(index=index)):
             # YAML reads on past a no-break space, and stumbles a line later.
-            if (pasted := text.find(":\xa0", 0, index)) >= 0:
-                problem, index = "a no-break space follows a key", pasted
+            if pasted := re.search(r"(?m)^ *\w+:\xa0", text[:index]):
+                problem, index = "a no-break space follows a key", pasted.start()
             number = text.count("\n", 0, index) + 1
         case _:
             return " ".join(str(error).split())
