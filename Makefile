@@ -24,7 +24,7 @@ demo: install
 test: install
 	$(BIN)/pytest
 
-# With no GPU, the kernels are compiled for three cards and run in Triton's interpreter.
+# With no GPU, the kernels are compiled for four cards and run in Triton's interpreter.
 # A CUDA build of torch brings its own Triton.
 test-cuda: install
 	$(BIN)/python -c 'import triton' 2>/dev/null || test -d .triton || $(BIN)/pip install --quiet --no-deps --target .triton triton==3.7.1

@@ -2,8 +2,7 @@
 
     python -m benchmarks.quantize_gpu [--profile int8] [--layers 40] [--device cuda]
 
-It needs only torch and safetensors (with PYTHONPATH=include), and about 6 GB of memory: every
-layer reads the same random tensors, and each is copied to the device, converted and copied back.
+Every layer reads the same random tensors. Each is copied to the device, converted and copied back.
 """
 
 import argparse

@@ -21,7 +21,7 @@ class ServingSettings(SettingsGroup):
     drain_seconds: int = Field(25, ge=0)
     """How long a service that is told to stop goes on answering the requests that it holds."""
     kernels: bool = True
-    """Whether to use the compiled CPU kernels where the processor and the model suit them."""
+    """Whether to use the compiled CPU or GPU kernels where the hardware and the model suit them."""
     vllm_port: int = 8001
     """The port of the `vllm` engine, on the loopback address that a pod's containers share."""
     vllm_folder: str = "/models"
