@@ -23,7 +23,7 @@ def read(tmp_path, name, content):
         ("prompts", f"\ufeff{SAID[0]}  \r\n\r\n{SAID[1]}\r\n"),
         ("a.jsonl", f'{{"prompt": "Well, say \\"hi\\"; then go"}}\n\n{{"Text": "{SAID[1]}"}}\n'),
         ("a.json", json.dumps([{"prompt": text} for text in SAID], indent=2)),
-        ("a.json", json.dumps([{"messages": [{"role": "User", "content": it}]} for it in SAID])),
+        ("a.json", json.dumps([{"messages": [{"Role": "User", "Content": it}]} for it in SAID])),
         ("a.csv", f"id,prompt\n1,{QUOTED}\n2,{SAID[1]}\n"),
         ("A.CSV", f"\ufeffOur prompts;\r\n;\r\nID; Prompt \r\n1;{QUOTED}\r\n;\r\n2;{SAID[1]}\r\n"),
         ("a.csv", f'sep=,\n"id","question"\n1,{QUOTED},\n2,{SAID[1]},\n'),

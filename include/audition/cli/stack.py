@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from audition.cli.output import AsJson, note, print_fields, print_json, print_table, say
+from audition.errors import Unavailable
 
 if TYPE_CHECKING:
+    from audition.stack.control import Stack
     from audition.stack.home import Address, Home
 
 app = typer.Typer()
@@ -32,14 +34,23 @@ def up(
     note("Starting Audition...")
     address = stack.up(port)
     try:
-        for model in stack.wait_for_models():
-            note(f"{model} does not answer yet. `audition logs {model}` follows it.")
+        _wait_for_models(stack)
         _print_places(address, stack.home, as_json)
         note("Ready. Stop it with `audition down`." if detach else "Ready. Stop it with Ctrl-C.")
         while not detach and stack.supervisor.running:
             time.sleep(0.5)
     except KeyboardInterrupt:
         stack.down()
+        if detach:  # whatever was to follow must not take it for ready
+            raise
+
+
+def _wait_for_models(stack: "Stack") -> None:
+    try:
+        for model in stack.wait_for_models():
+            note(f"{model} does not answer yet. `audition logs {model}` follows it.")
+    except Unavailable as error:
+        note(f"The deployed models may not answer yet. {error}")
 
 
 @app.command(rich_help_panel=PANEL)

@@ -5,7 +5,7 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 from audition.errors import Rejected
 from audition.evaluation.records import Record, at, filled_lines, json_records, table_rows
@@ -21,6 +21,11 @@ _BANK = Path(__file__).with_name("bank")
 class Message(BaseModel):
     role: Literal["system", "user", "assistant"]
     content: str = Field(max_length=100_000)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keys_in_any_case(cls, fields: object) -> object:
+        return {k.lower(): v for k, v in fields.items()} if isinstance(fields, dict) else fields
 
     @field_validator("role", mode="before")
     @classmethod
