@@ -2,8 +2,8 @@
 
 # ruff: noqa: PTH111, PTH112 (pathlib's own raise on an unknown user or an overlong name)
 import json
-import re
 import os
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from pathlib import Path
