@@ -3,10 +3,10 @@
 import triton
 import triton.language as tl
 
-from audition.serving.engine.cuda.overlap import let_next_start, prefetch, wait_for_others
+from audition.serving.engine.cuda.overlap import let_next_start, wait_for_others
 
 
-@triton.jit(do_not_specialize=["rows", "early_tiles", "early_slabs"])
+@triton.jit(do_not_specialize=["rows"])
 def multiply(
     operand: tl.tensor,
     operand_tiles: tl.tensor_descriptor,
@@ -19,8 +19,6 @@ def multiply(
     partials: tl.tensor,
     arrivals: tl.tensor,
     rows: tl.tensor,
-    early_tiles: tl.tensor,
-    early_slabs: tl.tensor,
     OUTPUTS: tl.constexpr,
     INPUTS: tl.constexpr,
     SLAB: tl.constexpr,
@@ -45,13 +43,6 @@ def multiply(
     end_block = tl.minimum(first_block + run, all_blocks)
     slab_blocks: tl.constexpr = 1 if GROUP else SLAB[1] // DEPTH
 
-    if OVERLAP:  # The small kernels before this one leave the memory idle.
-        ahead = tl.arange(0, 128)
-        slab = first_block // slab_blocks + ahead
-        is_early = (ahead < early_slabs) & (tl.program_id(1) < early_tiles)
-        size: tl.constexpr = COLUMNS * SLAB[1] * slabs.dtype.element_ty.primitive_bitwidth // 8
-        sizes = tl.where(is_early & (slab * slab_blocks < end_block), size, 0)
-        prefetch(slabs + (slab.to(tl.int64) * SLAB[0] + first_column) * SLAB[1], sizes)
     wait_for_others(OVERLAP)
 
     # Transposed, since tensor cores take few columns well, but not few rows.

@@ -13,8 +13,6 @@ ROW_TIERS = (16, 32, 64, 128, 256, 512, 1024)
 FEW_ROWS = 64
 """Up to here a product waits for memory, and from here on for arithmetic."""
 MOST_SPLITS, MOST_RESIDENT = 8, 6
-EARLY_BYTES = 10 * 2**20
-"""How much of a matrix is fetched into the cache before its turn, when there are few rows."""
 
 
 class Tile(NamedTuple):
@@ -26,9 +24,6 @@ class Tile(NamedTuple):
     SPLITS: int
     STAGES: int
     num_warps: int
-    early_tiles: int = 0
-    early_slabs: int = 0
-    """So many slabs of the first tiles are fetched while earlier kernels still run."""
 
 
 def tier_of(rows: int) -> int:
@@ -49,23 +44,18 @@ def tile_for(tier: int, outputs: int, inputs: int, weight_bits: int, card: Card)
     choices = range(1, min(max(inputs // tile.DEPTH // least_run, 1), MOST_SPLITS) + 1)
     # Programs run in waves. Splitting makes each shorter, but not by all of its share.
     splits = min(choices, key=lambda each: cdiv(tiles * each, at_once) * (1 / each + 0.1))
-    early_tiles = min(tiles, 2 * card.processors) if tier <= FEW_ROWS else 0
-    slab_bytes = INT4_SLAB_VALUES // 2 if weight_bits == 4 else SLAB_BYTES
-    early_slabs = EARLY_BYTES // max(early_tiles * splits * tile.COLUMNS * slab_bytes, 1)
-    return tile._replace(
-        SPLITS=splits, STAGES=stages, early_tiles=early_tiles, early_slabs=early_slabs
-    )
+    return tile._replace(SPLITS=splits, STAGES=stages)
 
 
 def _whole_byte_tile(tier: int, size: int, bits: int) -> Tile:
     if tier <= FEW_ROWS:
-        return Tile(tier, 64, 2048 // bits, 1, {16: 5, 32: 4, 64: 3}[tier], 4)
+        return Tile(tier, 64, 8 * SLAB_BYTES // bits, 1, {16: 5, 32: 4, 64: 3}[tier], 4)
     if tier > 128 and size > 2**26:
-        return Tile(256, 128, 1024 // bits, 1, 4, 8)
-    return Tile(128, 128, 1024 // bits, 1, 3, 8)
+        return Tile(256, 128, 4 * SLAB_BYTES // bits, 1, 4, 8)
+    return Tile(128, 128, 4 * SLAB_BYTES // bits, 1, 3, 8)
 
 
 def _int4_tile(tier: int) -> Tile:
     if tier <= FEW_ROWS:
-        return Tile(tier, 64 if tier == 32 else 128, 128, 1, 4, 4)
-    return Tile(128, 128, 128, 1, 3, 8)
+        return Tile(tier, 64 if tier == 32 else 128, INT4_SLAB_VALUES, 1, 4, 4)
+    return Tile(128, 128, INT4_SLAB_VALUES, 1, 3, 8)
