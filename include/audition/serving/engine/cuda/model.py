@@ -9,7 +9,7 @@ from audition.serving.engine.cuda.attending import Attention
 from audition.serving.engine.cuda.card import Card
 from audition.serving.engine.cuda.graphs import Graphs
 from audition.serving.engine.cuda.products import TritonProducts
-from audition.serving.engine.cuda.step import Size, Step
+from audition.serving.engine.cuda.step import QUERIES, Size, Step
 from audition.serving.engine.cuda.tiles import ROW_TIERS
 from audition.serving.engine.llama import Llama
 from audition.serving.engine.segments import Segment
@@ -37,7 +37,7 @@ class TritonLlama:
         """The kernels never read a slot that has not been written."""
 
     def forward(self, segments: list[Segment]) -> Tensor:
-        step = Step.of(segments, self._shape.group)
+        step = Step.of(segments, self._shape.group, QUERIES)
         if all(segment.is_reply for segment in segments):
             return self._llama.logits(self._graphs.replay(step))
         states = self._run(step, step.size)

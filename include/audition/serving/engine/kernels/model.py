@@ -25,6 +25,7 @@ from audition.serving.engine.kernels.team import form_team
 from audition.serving.engine.pages import PAGE_TOKENS
 from audition.serving.engine.segments import Segment
 from audition.serving.engine.shape import Shape
+from audition.serving.engine.tables import Tables
 from audition.serving.engine.weights import Weights
 
 assert PAGE_TOKENS == LANES, "a page of keys is one panel"
@@ -70,16 +71,7 @@ class FusedLlama:
 
     def _step(self, segments: list[Segment]) -> Step:
         shape = self._shape
-        group = shape.heads // shape.kv_heads
-        rows, pages, tiles, outputs = [], [], [], []  # type: ignore[var-annotated]
-        for segment in segments:
-            first, first_page = len(rows) * group, len(pages)
-            rows += segment.rows
-            pages += segment.pages
-            outputs += range(len(rows) - segment.outputs, len(rows))
-            end = len(rows) * group
-            for start in range(first, end, TILE_ROWS):
-                tiles.append((start, min(start + TILE_ROWS, end), first_page, len(pages)))
+        rows, tiles, pages, outputs = Tables.of(segments, shape.group, TILE_ROWS)
         table = _table(rows)
         angles = table[:, 1:2].astype(np.float32) * shape.rope_frequencies.numpy()
         return Step(
@@ -96,7 +88,7 @@ class FusedLlama:
         shape, tiles = self._shape, rows // TILE_ROWS + 2  # a tile may read past the last row
         rows = tiles * TILE_ROWS
         widest = max(shape.inner, shape.hidden, (shape.heads + 2 * shape.kv_heads) * shape.head_dim)
-        queries = (rows + TILE_ROWS) * shape.heads // shape.kv_heads
+        queries = (rows + TILE_ROWS) * shape.group
         # A cache line more keeps the rows of a tile from evicting each other.
         operand = Operand(
             aligned(np.int32, rows, widest // 2 + 16),
