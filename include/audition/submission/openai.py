@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, NonNegativeInt, field_validator, model_validator
 
 from audition.submission.conversation import MAX_TURNS, Name
-from audition.submission.generation import GenerationOverrides, StopWord
+from audition.submission.generation import MAX_COUNT, GenerationOverrides, StopWord
 from audition.submission.validation import Input, invalid, parse
 
-EVERY_TOKEN = 2**31 - 1
+EVERY_TOKEN = MAX_COUNT
 IDLE_PARAMETERS = {
     "metadata",
     "parallel_tool_calls",
